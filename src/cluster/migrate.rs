@@ -18,7 +18,8 @@ use crate::shard::is_clustered;
 use crate::tls::Tls;
 
 commands! {
-    "migrate", -6, [Write], [
+    "migrate host port key database timeout [COPY] [REPLACE] [AUTH password | AUTH2 username password] [KEYS key [key ...]]",
+        -6, [Write], [
         key(3, &[Rw, Read, Delete]).found_by(|argv, found| find_keys(argv, false, found)),
         spec(Begin::Keyword("KEYS", -2), Find::Range { last: -1, step: 1, limit: 0 }, &[Rw, Read, Delete, Incomplete])
             .found_by(|argv, found| find_keys(argv, true, found))

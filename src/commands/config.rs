@@ -9,9 +9,12 @@ use crate::config::{Flags, Setting};
 use crate::util::glob;
 
 commands! {
-    "config|get", -3, [Admin, NoScript, Loading, Stale], [], [], get, "Show the settings whose names match any of some patterns.";
-    "config|set", -4, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [], set, "Change settings: all that are named, or none.";
-    "config|resetstat", 2, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [], resetstat, "Put the counters of INFO back to zero.";
+    "config|get pattern [pattern ...]",
+        -3, [Admin, NoScript, Loading, Stale], [], [], get, "Show the settings whose names match any of some patterns.";
+    "config|set name value [name value ...]",
+        -4, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [], set, "Change settings: all that are named, or none.";
+    "config|resetstat",
+        2, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [], resetstat, "Put the counters of INFO back to zero.";
 }
 
 /// CONFIG GET pattern [pattern ...]

@@ -13,10 +13,14 @@ use super::{Call, Conditions, Found, Host};
 use crate::util::cpu;
 
 commands! {
-    "hotkeys|start", -2, [Admin, NoScript, AllShards, Barrier], [], [], start, "Begin to look for the keys that cost the most.";
-    "hotkeys|stop", 2, [Admin, NoScript, AllShards, Barrier], [], [], stop, "Stop looking, and keep what was found.";
-    "hotkeys|get", 2, [Admin, NoScript, AllShards], [], [], get, "Show the keys that have cost the most.";
-    "hotkeys|reset", 2, [Admin, NoScript, AllShards, Barrier], [], [], reset, "Forget what was found.";
+    "hotkeys|start METRICS count [CPU] [NET] [COUNT keys] [DURATION seconds] [SAMPLE ratio] [SLOTS count slot [slot ...]]",
+        -2, [Admin, NoScript, AllShards, Barrier], [], [], start, "Begin to look for the keys that cost the most.";
+    "hotkeys|stop",
+        2, [Admin, NoScript, AllShards, Barrier], [], [], stop, "Stop looking, and keep what was found.";
+    "hotkeys|get",
+        2, [Admin, NoScript, AllShards], [], [], get, "Show the keys that have cost the most.";
+    "hotkeys|reset",
+        2, [Admin, NoScript, AllShards, Barrier], [], [], reset, "Forget what was found.";
 }
 
 /// A tally is thinned when it has this many keys, or keys of this many bytes.

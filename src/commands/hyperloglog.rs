@@ -5,12 +5,16 @@ use crate::commands::{Keyword, Slot};
 use crate::types::hyperloglog::{Buffer, EMPTY, Invalid, Run, Sketch, Union};
 
 commands! {
-    // name, arity, flags, keys, ACL categories, handler, summary
-    "pfadd", -2, [Write, DenyOom, Fast], [key(1, &[Rw, Insert])], [HyperLogLog], pfadd, "Show elements to a HyperLogLog.";
-    "pfcount", -2, [Readonly, MayReplicate], [keys(1, -1, 1, &[Rw, Read])], [HyperLogLog], pfcount, "Estimate how many distinct elements some HyperLogLogs have seen.";
-    "pfmerge", -2, [Write, DenyOom], [key(1, &[Rw, Read, Insert]), keys(2, -1, 1, &[Ro, Read])], [HyperLogLog], pfmerge, "Fold HyperLogLogs into one.";
-    "pfdebug", 3, [Write, DenyOom, Admin], [key(2, &[Rw, Read])], [HyperLogLog], pfdebug, "Look inside a HyperLogLog.";
-    "pfselftest", 1, [Admin], [], [HyperLogLog], pfselftest, "Check HyperLogLog's estimates on this processor.";
+    "pfadd key [element ...]",
+        -2, [Write, DenyOom, Fast], [key(1, &[Rw, Insert])], [HyperLogLog], pfadd, "Show elements to a HyperLogLog.";
+    "pfcount key [key ...]",
+        -2, [Readonly, MayReplicate], [keys(1, -1, 1, &[Rw, Read])], [HyperLogLog], pfcount, "Estimate how many distinct elements some HyperLogLogs have seen.";
+    "pfmerge destination [key ...]",
+        -2, [Write, DenyOom], [key(1, &[Rw, Read, Insert]), keys(2, -1, 1, &[Ro, Read])], [HyperLogLog], pfmerge, "Fold HyperLogLogs into one.";
+    "pfdebug <ENCODING | DECODE | TODENSE | GETREG> key",
+        3, [Write, DenyOom, Admin], [key(2, &[Rw, Read])], [HyperLogLog], pfdebug, "Look inside a HyperLogLog.";
+    "pfselftest",
+        1, [Admin], [], [HyperLogLog], pfselftest, "Check HyperLogLog's estimates on this processor.";
 }
 
 const PFADD: Event = Event::string("pfadd");

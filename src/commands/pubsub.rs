@@ -9,31 +9,44 @@ use crate::shard::is_clustered;
 use crate::util::glob;
 
 commands! {
-    "subscribe", -2, [Pubsub, DenyOom, NoScript, Loading, Stale, WhileSubscribed, AllShards, Barrier], [], [],
+    "subscribe channel [channel ...]",
+        -2, [Pubsub, DenyOom, NoScript, Loading, Stale, WhileSubscribed, AllShards, Barrier], [], [],
         |db, args, out| subscribe(db, Topic::Channel, args, out), "Listen to channels.";
-    "psubscribe", -2, [Pubsub, DenyOom, NoScript, Loading, Stale, WhileSubscribed, AllShards, Barrier], [], [],
+    "psubscribe pattern [pattern ...]",
+        -2, [Pubsub, DenyOom, NoScript, Loading, Stale, WhileSubscribed, AllShards, Barrier], [], [],
         |db, args, out| subscribe(db, Topic::Pattern, args, out), "Listen to the channels that match patterns.";
-    "ssubscribe", -2, [Pubsub, DenyOom, NoScript, Loading, Stale, WhileSubscribed, AllShards, Barrier], [keys(1, -1, 1, &[NotKey])], [],
+    "ssubscribe channel [channel ...]",
+        -2, [Pubsub, DenyOom, NoScript, Loading, Stale, WhileSubscribed, AllShards, Barrier], [keys(1, -1, 1, &[NotKey])], [],
         ssubscribe, "Listen to shard channels.";
-    "unsubscribe", -1, [Pubsub, NoScript, Loading, Stale, WhileSubscribed, AllShards, Barrier], [], [],
+    "unsubscribe [channel ...]",
+        -1, [Pubsub, NoScript, Loading, Stale, WhileSubscribed, AllShards, Barrier], [], [],
         |db, args, out| unsubscribe(db, Topic::Channel, args, out), "Stop listening to channels.";
-    "punsubscribe", -1, [Pubsub, NoScript, Loading, Stale, WhileSubscribed, AllShards, Barrier], [], [],
+    "punsubscribe [pattern ...]",
+        -1, [Pubsub, NoScript, Loading, Stale, WhileSubscribed, AllShards, Barrier], [], [],
         |db, args, out| unsubscribe(db, Topic::Pattern, args, out), "Stop listening to patterns.";
-    "sunsubscribe", -1, [Pubsub, NoScript, Loading, Stale, WhileSubscribed, AllShards, Barrier], [keys(1, -1, 1, &[NotKey])], [],
+    "sunsubscribe [channel ...]",
+        -1, [Pubsub, NoScript, Loading, Stale, WhileSubscribed, AllShards, Barrier], [keys(1, -1, 1, &[NotKey])], [],
         |db, args, out| unsubscribe(db, Topic::ShardChannel, args, out), "Stop listening to shard channels.";
-    "publish", 3, [Pubsub, Loading, Stale, Fast, MayReplicate, ByChannel], [], [],
+    "publish channel message",
+        3, [Pubsub, Loading, Stale, Fast, MayReplicate, ByChannel], [], [],
         |db, args, out| publish(db, Topic::Channel, args, out), "Send a message to a channel's listeners.";
-    "spublish", 3, [Pubsub, Loading, Stale, Fast, MayReplicate], [key(1, &[NotKey])], [],
+    "spublish channel message",
+        3, [Pubsub, Loading, Stale, Fast, MayReplicate], [key(1, &[NotKey])], [],
         |db, args, out| publish(db, Topic::ShardChannel, args, out), "Send a message to a shard channel's listeners.";
-    "pubsub|channels", -2, [Pubsub, Loading, Stale], [], [],
+    "pubsub|channels [pattern]",
+        -2, [Pubsub, Loading, Stale], [], [],
         |db, args, out| channels(db, Topic::Channel, args, out), "List the channels that have listeners.";
-    "pubsub|shardchannels", -2, [Pubsub, Loading, Stale], [], [],
+    "pubsub|shardchannels [pattern]",
+        -2, [Pubsub, Loading, Stale], [], [],
         |db, args, out| channels(db, Topic::ShardChannel, args, out), "List the shard channels that have listeners.";
-    "pubsub|numsub", -2, [Pubsub, Loading, Stale], [], [],
+    "pubsub|numsub [channel ...]",
+        -2, [Pubsub, Loading, Stale], [], [],
         |db, args, out| numsub(db, Topic::Channel, args, out), "Count the listeners of channels.";
-    "pubsub|shardnumsub", -2, [Pubsub, Loading, Stale], [], [],
+    "pubsub|shardnumsub [channel ...]",
+        -2, [Pubsub, Loading, Stale], [], [],
         |db, args, out| numsub(db, Topic::ShardChannel, args, out), "Count the listeners of shard channels.";
-    "pubsub|numpat", 2, [Pubsub, Loading, Stale], [], [], numpat, "Count the patterns that have listeners.";
+    "pubsub|numpat",
+        2, [Pubsub, Loading, Stale], [], [], numpat, "Count the patterns that have listeners.";
 }
 
 /// SUBSCRIBE channel [channel ...], and likewise PSUBSCRIBE

@@ -8,6 +8,10 @@ pub type Handler = fn(&mut Db, Args, Reply) -> Result;
 pub struct Row {
     /// In lower case. A subcommand is `client|list`; its parent and the parent's `HELP` are implied.
     pub name: &'static str,
+    /// How its arguments are written, for `HELP`, the manual and redis-cli's hints: words to be sent as
+    /// they are in `UPPER` case, values in `lower` case, `[what is optional]` and `<one | of these>`.
+    /// A group that ends in `...` may repeat. No handler depends on it.
+    pub syntax: &'static str,
     /// The number of words, the name included. If negative, at least that many.
     pub arity: i32,
     pub flags: Flags,
@@ -18,13 +22,19 @@ pub struct Row {
     pub summary: &'static str,
 }
 
-/// Declares a file's `ROWS`: name, arity, [`Flag`]s, [`KeySpec`]s, [`Category`]s, handler, summary.
+/// Declares a file's `ROWS`.
+///
+/// ```text
+/// "name syntax",
+///     arity, [Flag, ...], [KeySpec, ...], [Category, ...], handler, "Summary.";
+/// ```
 macro_rules! commands {
-    ($($name:literal, $arity:literal, [$($flag:ident),*], [$($key:expr),*], [$($category:ident),*],
+    ($($usage:literal, $arity:literal, [$($flag:ident),*], [$($key:expr),*], [$($category:ident),*],
        $handler:expr, $summary:literal;)+) => {
         pub const ROWS: &[$crate::commands::Row] = &[$(
             $crate::commands::Row {
-                name: $name,
+                name: $crate::commands::Row::split_usage($usage).0,
+                syntax: $crate::commands::Row::split_usage($usage).1,
                 arity: $arity,
                 flags: $crate::commands::Flags::of(&[$($crate::commands::Flag::$flag),*]),
                 keys: &[$({
@@ -179,6 +189,16 @@ impl Flags {
 }
 
 impl Row {
+    /// The name, and the syntax that follows it.
+    pub const fn split_usage(usage: &str) -> (&str, &str) {
+        let mut end = 0;
+        while end < usage.len() && usage.as_bytes()[end] != b' ' {
+            end += 1;
+        }
+        let (name, syntax) = usage.split_at(end);
+        (name, syntax.trim_ascii_start())
+    }
+
     pub fn is_in(&self, category: Category) -> bool {
         let has = |flag| self.flags.has(flag);
         let is_declared = |category| self.categories.contains(&category);

@@ -9,9 +9,12 @@ use crate::util::time;
 
 // They hold every shard so that they see all of their own pipeline's commands.
 commands! {
-    "slowlog|get", -2, [Admin, Loading, Stale, AllShards], [], [], get, "List the latest slow commands.";
-    "slowlog|len", 2, [Admin, Loading, Stale, AllShards], [], [], len, "Count the commands in the slow log.";
-    "slowlog|reset", 2, [Admin, Loading, Stale, AllShards], [], [], reset, "Empty the slow log.";
+    "slowlog|get [count]",
+        -2, [Admin, Loading, Stale, AllShards], [], [], get, "List the latest slow commands.";
+    "slowlog|len",
+        2, [Admin, Loading, Stale, AllShards], [], [], len, "Count the commands in the slow log.";
+    "slowlog|reset",
+        2, [Admin, Loading, Stale, AllShards], [], [], reset, "Empty the slow log.";
 }
 
 pub(super) struct SlowCommand {

@@ -20,13 +20,14 @@ use crate::util::number::parse_f64;
 use crate::util::order::sort_first;
 
 commands! {
-    // name, arity, flags, keys, ACL categories, handler, summary
-    "sort", -2, [Write, DenyOom], [
+    "sort key [BY pattern] [LIMIT offset count] [GET pattern ...] [ASC | DESC] [ALPHA] [STORE destination]",
+        -2, [Write, DenyOom], [
         key(1, &[Ro, Read]),
         spec(Begin::Unknown, Find::Unknown, &[Ro, Read]).found_by(find_patterns),
         spec(Begin::Unknown, Find::Unknown, &[Ow, Update]).found_by(find_destination)
     ], [Set, SortedSet, List, Dangerous], sort::<true>, "Put a collection's elements in order, and return or store them.";
-    "sort_ro", -2, [Readonly], [
+    "sort_ro key [BY pattern] [LIMIT offset count] [GET pattern ...] [ASC | DESC] [ALPHA]",
+        -2, [Readonly], [
         key(1, &[Ro, Read]),
         spec(Begin::Unknown, Find::Unknown, &[Ro, Read]).found_by(find_patterns)
     ], [Set, SortedSet, List, Dangerous], sort::<false>, "Put a collection's elements in order, and return them.";

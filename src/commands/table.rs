@@ -311,6 +311,7 @@ fn add_implied_rows(rows: &mut Vec<Row>) {
         let help_name = format!("{parent}|help");
         let mut implied = Row {
             name: parent,
+            syntax: "",
             arity: -2,
             flags: Flags::default(),
             keys: &[],

@@ -8,10 +8,14 @@ use crate::commands::prelude::*;
 use crate::commands::{Conditions, Readers};
 
 commands! {
-    "save", 1, [Admin, NoScript, NoAsyncLoading, NoMulti, AllShards, Barrier], [], [], save, "Write a snapshot, and reply once it is on the disk.";
-    "bgsave", -1, [Admin, NoScript, NoAsyncLoading, AllShards], [], [], bgsave, "Start writing a snapshot.";
-    "lastsave", 1, [Loading, Stale, Fast, AllShards], [], [Admin, Dangerous], lastsave, "Get the time of the last snapshot.";
-    "bgrewriteaof", 1, [Admin, NoScript, NoAsyncLoading, AllShards], [], [], bgrewriteaof, "Start making the append-only file short again.";
+    "save",
+        1, [Admin, NoScript, NoAsyncLoading, NoMulti, AllShards, Barrier], [], [], save, "Write a snapshot, and reply once it is on the disk.";
+    "bgsave [SCHEDULE]",
+        -1, [Admin, NoScript, NoAsyncLoading, AllShards], [], [], bgsave, "Start writing a snapshot.";
+    "lastsave",
+        1, [Loading, Stale, Fast, AllShards], [], [Admin, Dangerous], lastsave, "Get the time of the last snapshot.";
+    "bgrewriteaof",
+        1, [Admin, NoScript, NoAsyncLoading, AllShards], [], [], bgrewriteaof, "Start making the append-only file short again.";
 }
 
 const SAVE_RUNS: Error = Error::new("ERR Background save already in progress");

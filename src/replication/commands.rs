@@ -14,12 +14,18 @@ use crate::util::number::parse_i64;
 use crate::util::words;
 
 commands! {
-    "replicaof", 3, [Admin, NoScript, Stale, NoAsyncLoading, AllShards, Barrier], [], [], replicaof, "Follow another server, or stop following.";
-    "slaveof", 3, [Admin, NoScript, Stale, NoAsyncLoading, AllShards, Barrier], [], [], replicaof, "The older name of REPLICAOF.";
-    "role", 1, [NoScript, Loading, Stale, Fast, AllShards], [], [Admin, Dangerous], role, "Tell whether this is a primary or a replica, and how far along.";
-    "replconf", -1, [Admin, NoScript, Loading, Stale, AllowBusy], [], [], replconf, "For replicas: describe themselves, and acknowledge the stream.";
-    "psync", -3, [Admin, NoScript, NoAsyncLoading, NoMulti, AllShards, Barrier], [], [], psync, "For replicas: ask for the stream from some position on.";
-    "sync", 1, [Admin, NoScript, NoAsyncLoading, NoMulti, AllShards, Barrier], [], [], sync, "Ask for a snapshot, and for the stream that follows it.";
+    "replicaof <host port | NO ONE>",
+        3, [Admin, NoScript, Stale, NoAsyncLoading, AllShards, Barrier], [], [], replicaof, "Follow another server, or stop following.";
+    "slaveof <host port | NO ONE>",
+        3, [Admin, NoScript, Stale, NoAsyncLoading, AllShards, Barrier], [], [], replicaof, "The older name of REPLICAOF.";
+    "role",
+        1, [NoScript, Loading, Stale, Fast, AllShards], [], [Admin, Dangerous], role, "Tell whether this is a primary or a replica, and how far along.";
+    "replconf option value [option value ...]",
+        -1, [Admin, NoScript, Loading, Stale, AllowBusy], [], [], replconf, "For replicas: describe themselves, and acknowledge the stream.";
+    "psync id next-byte [FAILOVER]",
+        -3, [Admin, NoScript, NoAsyncLoading, NoMulti, AllShards, Barrier], [], [], psync, "For replicas: ask for the stream from some position on.";
+    "sync",
+        1, [Admin, NoScript, NoAsyncLoading, NoMulti, AllShards, Barrier], [], [], sync, "Ask for a snapshot, and for the stream that follows it.";
 }
 
 /// REPLICAOF <host port | NO ONE>

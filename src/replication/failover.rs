@@ -15,7 +15,8 @@ use crate::commands::{Conditions, PauseReason};
 use crate::config::Endpoint;
 
 commands! {
-    "failover", -1, [Admin, NoScript, Stale, AllShards, Barrier], [], [], failover, "Swap roles with a replica, losing no write.";
+    "failover [TO host port [FORCE]] [TIMEOUT milliseconds] [ABORT]",
+        -1, [Admin, NoScript, Stale, AllShards, Barrier], [], [], failover, "Swap roles with a replica, losing no write.";
 }
 
 /// Is told whether the stop goes ahead, and says whether the process will end.

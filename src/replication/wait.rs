@@ -15,8 +15,10 @@ use crate::persist::{AOF_IS_OFF, Persistence};
 use crate::shard::{Interest, Waiter};
 
 commands! {
-    "wait", 3, [Blocking, ByChannel], [], [Connection], wait, "Wait until replicas have applied earlier writes.";
-    "waitaof", 4, [Blocking, ByChannel], [], [Connection], waitaof, "Wait until earlier writes are on the disks of this server and its replicas.";
+    "wait replicas timeout",
+        3, [Blocking, ByChannel], [], [Connection], wait, "Wait until replicas have applied earlier writes.";
+    "waitaof local replicas timeout",
+        4, [Blocking, ByChannel], [], [Connection], waitaof, "Wait until earlier writes are on the disks of this server and its replicas.";
 }
 
 /// What is asked, and what the reply would be now.

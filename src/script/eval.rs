@@ -8,15 +8,24 @@ use super::run::{Inputs, Kind};
 use crate::commands::prelude::*;
 
 commands! {
-    "eval", -3, [NoScript, Stale, SkipMonitor, NoMandatoryKeys, MayReplicate, AllShards], [counted(2, 1, &[Rw, Read, Update])], [Scripting], eval, "Run a Lua script.";
-    "eval_ro", -3, [Readonly, NoScript, Stale, SkipMonitor, NoMandatoryKeys, AllShards], [counted(2, 1, &[Ro, Read])], [Scripting], eval, "Run a Lua script that may only read.";
-    "evalsha", -3, [NoScript, Stale, SkipMonitor, NoMandatoryKeys, MayReplicate, AllShards], [counted(2, 1, &[Rw, Read, Update])], [Scripting], evalsha, "Run a cached script, named by its SHA-1.";
-    "evalsha_ro", -3, [Readonly, NoScript, Stale, SkipMonitor, NoMandatoryKeys, AllShards], [counted(2, 1, &[Ro, Read])], [Scripting], evalsha, "Run a cached script that may only read.";
-    "script|debug", 3, [NoScript], [], [Scripting], debug, "Accept NO: there is no debugger to turn on.";
-    "script|exists", -3, [NoScript, AllShards], [], [Scripting], exists, "Tell which of these SHA-1s name a cached script.";
-    "script|flush", -2, [NoScript, AllShards], [], [Scripting], flush, "Forget every cached script.";
-    "script|kill", 2, [NoScript, AllowBusy], [], [Scripting], kill, "Stop the running script, unless it has written.";
-    "script|load", 3, [NoScript, Stale, AllShards], [], [Scripting], load, "Cache a script until the next flush, and give its SHA-1.";
+    "eval script numkeys [key ...] [argument ...]",
+        -3, [NoScript, Stale, SkipMonitor, NoMandatoryKeys, MayReplicate, AllShards], [counted(2, 1, &[Rw, Read, Update])], [Scripting], eval, "Run a Lua script.";
+    "eval_ro script numkeys [key ...] [argument ...]",
+        -3, [Readonly, NoScript, Stale, SkipMonitor, NoMandatoryKeys, AllShards], [counted(2, 1, &[Ro, Read])], [Scripting], eval, "Run a Lua script that may only read.";
+    "evalsha sha1 numkeys [key ...] [argument ...]",
+        -3, [NoScript, Stale, SkipMonitor, NoMandatoryKeys, MayReplicate, AllShards], [counted(2, 1, &[Rw, Read, Update])], [Scripting], evalsha, "Run a cached script, named by its SHA-1.";
+    "evalsha_ro sha1 numkeys [key ...] [argument ...]",
+        -3, [Readonly, NoScript, Stale, SkipMonitor, NoMandatoryKeys, AllShards], [counted(2, 1, &[Ro, Read])], [Scripting], evalsha, "Run a cached script that may only read.";
+    "script|debug <YES | SYNC | NO>",
+        3, [NoScript], [], [Scripting], debug, "Accept NO: there is no debugger to turn on.";
+    "script|exists sha1 [sha1 ...]",
+        -3, [NoScript, AllShards], [], [Scripting], exists, "Tell which of these SHA-1s name a cached script.";
+    "script|flush [ASYNC | SYNC]",
+        -2, [NoScript, AllShards], [], [Scripting], flush, "Forget every cached script.";
+    "script|kill",
+        2, [NoScript, AllowBusy], [], [Scripting], kill, "Stop the running script, unless it has written.";
+    "script|load script",
+        3, [NoScript, Stale, AllShards], [], [Scripting], load, "Cache a script until the next flush, and give its SHA-1.";
 }
 
 const NO_SUCH_SCRIPT: Error = Error::new("NOSCRIPT No matching script. Please use EVAL.");

@@ -13,16 +13,26 @@ use crate::rdb::{self, Cause};
 use crate::util::glob;
 
 commands! {
-    "fcall", -3, [NoScript, Stale, SkipMonitor, NoMandatoryKeys, MayReplicate, AllShards], [counted(2, 1, &[Rw, Read, Update])], [Scripting], fcall, "Run a function of a loaded library.";
-    "fcall_ro", -3, [Readonly, NoScript, Stale, SkipMonitor, NoMandatoryKeys, AllShards], [counted(2, 1, &[Ro, Read])], [Scripting], fcall, "Run a function that is flagged no-writes.";
-    "function|delete", 3, [Write, NoScript, AllShards], [], [Scripting], delete, "Remove a library and its functions.";
-    "function|dump", 2, [NoScript, AllShards], [], [Scripting], dump, "Give every library, in a form that RESTORE takes.";
-    "function|flush", -2, [Write, NoScript, AllShards], [], [Scripting], flush, "Remove every library.";
-    "function|kill", 2, [NoScript, AllowBusy], [], [Scripting], kill, "Stop the running function, unless it has written.";
-    "function|list", -2, [NoScript, AllShards], [], [Scripting], list, "Describe the libraries and their functions.";
-    "function|load", -3, [Write, DenyOom, NoScript, AllShards], [], [Scripting], load, "Add or replace a library.";
-    "function|restore", -3, [Write, DenyOom, NoScript, AllShards], [], [Scripting], restore, "Load the libraries that DUMP gave.";
-    "function|stats", 2, [NoScript, AllowBusy, AllShards], [], [Scripting], stats, "Show the running function, and count what is loaded.";
+    "fcall function numkeys [key ...] [argument ...]",
+        -3, [NoScript, Stale, SkipMonitor, NoMandatoryKeys, MayReplicate, AllShards], [counted(2, 1, &[Rw, Read, Update])], [Scripting], fcall, "Run a function of a loaded library.";
+    "fcall_ro function numkeys [key ...] [argument ...]",
+        -3, [Readonly, NoScript, Stale, SkipMonitor, NoMandatoryKeys, AllShards], [counted(2, 1, &[Ro, Read])], [Scripting], fcall, "Run a function that is flagged no-writes.";
+    "function|delete library",
+        3, [Write, NoScript, AllShards], [], [Scripting], delete, "Remove a library and its functions.";
+    "function|dump",
+        2, [NoScript, AllShards], [], [Scripting], dump, "Give every library, in a form that RESTORE takes.";
+    "function|flush [ASYNC | SYNC]",
+        -2, [Write, NoScript, AllShards], [], [Scripting], flush, "Remove every library.";
+    "function|kill",
+        2, [NoScript, AllowBusy], [], [Scripting], kill, "Stop the running function, unless it has written.";
+    "function|list [LIBRARYNAME pattern] [WITHCODE]",
+        -2, [NoScript, AllShards], [], [Scripting], list, "Describe the libraries and their functions.";
+    "function|load [REPLACE] code",
+        -3, [Write, DenyOom, NoScript, AllShards], [], [Scripting], load, "Add or replace a library.";
+    "function|restore payload [APPEND | REPLACE | FLUSH]",
+        -3, [Write, DenyOom, NoScript, AllShards], [], [Scripting], restore, "Load the libraries that DUMP gave.";
+    "function|stats",
+        2, [NoScript, AllowBusy, AllShards], [], [Scripting], stats, "Show the running function, and count what is loaded.";
 }
 
 const ENGINE: &str = "LUA";

@@ -5,13 +5,20 @@ use crate::commands::prelude::*;
 use crate::util::{REDIS_VERSION, time};
 
 commands! {
-    "time", 1, [Loading, Stale, Fast], [], [], now, "Get the server's time.";
-    "lolwut", -1, [Readonly, Fast], [], [], lolwut, "Draw a baton, and give the version.";
-    "config|rewrite", 2, [Admin, NoScript, Loading, Stale], [], [], rewrite, "Write the present settings to the configuration file.";
-    "module|list", 2, [Admin, NoScript], [], [], no_modules, "List the modules: there are none.";
-    "module|load", -3, [Admin, NoScript, NoAsyncLoading], [], [], refuse_module, "Refused: Baton does not load modules.";
-    "module|loadex", -3, [Admin, NoScript, NoAsyncLoading], [], [], refuse_module, "Refused: Baton does not load modules.";
-    "module|unload", 3, [Admin, NoScript, NoAsyncLoading], [], [], unload, "Refused: there is no module to unload.";
+    "time",
+        1, [Loading, Stale, Fast], [], [], now, "Get the server's time.";
+    "lolwut [VERSION version] [argument ...]",
+        -1, [Readonly, Fast], [], [], lolwut, "Draw a baton, and give the version.";
+    "config|rewrite",
+        2, [Admin, NoScript, Loading, Stale], [], [], rewrite, "Write the present settings to the configuration file.";
+    "module|list",
+        2, [Admin, NoScript], [], [], no_modules, "List the modules: there are none.";
+    "module|load path [argument ...]",
+        -3, [Admin, NoScript, NoAsyncLoading], [], [], refuse_module, "Refused: Baton does not load modules.";
+    "module|loadex path [argument ...]",
+        -3, [Admin, NoScript, NoAsyncLoading], [], [], refuse_module, "Refused: Baton does not load modules.";
+    "module|unload name",
+        3, [Admin, NoScript, NoAsyncLoading], [], [], unload, "Refused: there is no module to unload.";
 }
 
 /// TIME

@@ -9,7 +9,8 @@ use crate::commands::prelude::*;
 use crate::persist;
 
 commands! {
-    "debug", -2, [Admin, NoScript, Loading, Stale, Protected, AllShards, Barrier], [], [], debug, "Tools for testing the server.";
+    "debug subcommand [argument ...]",
+        -2, [Admin, NoScript, Loading, Stale, Protected, AllShards, Barrier], [], [], debug, "Tools for testing the server.";
 }
 
 const HELP: &[&str] = &[

@@ -16,7 +16,8 @@ use crate::persist::Persistence;
 use crate::replication::Replication;
 
 commands! {
-    "shutdown", -1, [Admin, NoScript, Loading, Stale, NoMulti, AllowBusy, AllShards, Barrier], [], [], shutdown, "Stop the server.";
+    "shutdown [NOSAVE | SAVE] [NOW] [FORCE] [ABORT]",
+        -1, [Admin, NoScript, Loading, Stale, NoMulti, AllowBusy, AllShards, Barrier], [], [], shutdown, "Stop the server.";
 }
 
 const FAILED: Error = Error::new("ERR Errors trying to SHUTDOWN. Check logs.");

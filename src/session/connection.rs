@@ -8,14 +8,20 @@ use crate::resp::Protocol;
 use crate::util::REDIS_VERSION;
 
 commands! {
-    "ping", -1, [HealthCheck, Fast, WhileSubscribed], [], [Connection], ping, "Check that the server answers.";
-    "echo", 2, [Loading, Stale, Fast], [], [Connection], echo, "Get a message back.";
-    "select", 2, [Loading, Stale, Fast], [], [Connection], select, "Choose a database.";
-    "hello", -1, [NoScript, Loading, Stale, Fast, NoAuth, AllowBusy], [], [Connection], hello,
+    "ping [message]",
+        -1, [HealthCheck, Fast, WhileSubscribed], [], [Connection], ping, "Check that the server answers.";
+    "echo message",
+        2, [Loading, Stale, Fast], [], [Connection], echo, "Get a message back.";
+    "select index",
+        2, [Loading, Stale, Fast], [], [Connection], select, "Choose a database.";
+    "hello [protover [AUTH username password] [SETNAME clientname]]",
+        -1, [NoScript, Loading, Stale, Fast, NoAuth, AllowBusy], [], [Connection], hello,
         "Choose a protocol, log in, and describe the server.";
-    "reset", 1, [NoScript, Loading, Stale, Fast, NoAuth, AllowBusy, WhileSubscribed, Unqueued, AllShards, Barrier], [], [Connection],
+    "reset",
+        1, [NoScript, Loading, Stale, Fast, NoAuth, AllowBusy, WhileSubscribed, Unqueued, AllShards, Barrier], [], [Connection],
         reset, "Put the connection back as it began.";
-    "quit", -1, [NoScript, Loading, Stale, Fast, NoAuth, AllowBusy, WhileSubscribed, Unqueued], [], [Connection], quit,
+    "quit",
+        -1, [NoScript, Loading, Stale, Fast, NoAuth, AllowBusy, WhileSubscribed, Unqueued], [], [Connection], quit,
         "Close the connection.";
 }
 

@@ -13,12 +13,17 @@ use crate::shard::{Interest, ShardSet, Watch};
 
 // The session does their work. The handlers reply for it.
 commands! {
-    "multi", 1, [NoScript, Loading, Stale, Fast, AllowBusy, Unqueued], [], [Transaction], ok, "Start queueing commands.";
-    "exec", 1, [NoScript, Loading, Stale, SkipSlowlog, Unqueued], [], [Transaction], ok, "Run the queued commands as one.";
-    "discard", 1, [NoScript, Loading, Stale, Fast, AllowBusy, Unqueued], [], [Transaction], ok, "Drop the queued commands.";
-    "watch", -2, [NoScript, Loading, Stale, Fast, AllowBusy, Unqueued], [keys(1, -1, 1, &[Ro])], [Transaction], ok,
+    "multi",
+        1, [NoScript, Loading, Stale, Fast, AllowBusy, Unqueued], [], [Transaction], ok, "Start queueing commands.";
+    "exec",
+        1, [NoScript, Loading, Stale, SkipSlowlog, Unqueued], [], [Transaction], ok, "Run the queued commands as one.";
+    "discard",
+        1, [NoScript, Loading, Stale, Fast, AllowBusy, Unqueued], [], [Transaction], ok, "Drop the queued commands.";
+    "watch key [key ...]",
+        -2, [NoScript, Loading, Stale, Fast, AllowBusy, Unqueued], [keys(1, -1, 1, &[Ro])], [Transaction], ok,
         "Make the next EXEC fail if these keys change.";
-    "unwatch", 1, [NoScript, Loading, Stale, Fast, AllowBusy, Unqueued], [], [Transaction], ok, "Forget the watched keys.";
+    "unwatch",
+        1, [NoScript, Loading, Stale, Fast, AllowBusy, Unqueued], [], [Transaction], ok, "Forget the watched keys.";
 }
 
 fn ok(_: &mut Db, _: Args, out: Reply) -> Result {

@@ -53,3 +53,16 @@ fn the_list_of_commands_is_current() {
         "docs/commands.md is out of date: run RECORD=1 cargo test --test server manual"
     );
 }
+
+#[test]
+fn each_commands_syntax_agrees_with_its_arity() {
+    // They check the number of their arguments themselves, as in Redis.
+    const LENIENT: &[&str] = &["hotkeys|start", "replconf"];
+    let commands = baton::server::command_table();
+    let disagreeing: Vec<_> = (commands.all().iter())
+        .filter(|command| command.subcommands.is_empty() && !LENIENT.contains(&command.name))
+        .filter(|command| command.fewest_words() != command.arity.unsigned_abs() as usize)
+        .map(|command| command.name)
+        .collect();
+    assert_eq!(disagreeing, [""; 0]);
+}

@@ -11,33 +11,47 @@ use crate::shard::SLOTS;
 use crate::util::number::parse_i64;
 
 commands! {
-    "cluster|meet", -4, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
+    "cluster|meet ip port [bus-port]",
+        -4, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
         |db, args, out| change(db, args, out, meet), "Introduce another node.";
-    "cluster|forget", 3, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
+    "cluster|forget node-id",
+        3, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
         |db, args, out| change(db, args, out, forget), "Take a node out of the cluster.";
-    "cluster|addslots", -3, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
+    "cluster|addslots slot [slot ...]",
+        -3, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
         |db, args, out| change(db, args, out, addslots::<1>), "Take slots that no node has.";
-    "cluster|addslotsrange", -4, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
+    "cluster|addslotsrange first last [first last ...]",
+        -4, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
         |db, args, out| change(db, args, out, addslots::<2>), "Take runs of slots that no node has.";
-    "cluster|delslots", -3, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
+    "cluster|delslots slot [slot ...]",
+        -3, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
         |db, args, out| change(db, args, out, delslots::<1>), "Forget who has some slots.";
-    "cluster|delslotsrange", -4, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
+    "cluster|delslotsrange first last [first last ...]",
+        -4, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
         |db, args, out| change(db, args, out, delslots::<2>), "Forget who has runs of slots.";
-    "cluster|flushslots", 2, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
+    "cluster|flushslots",
+        2, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
         |db, args, out| change(db, args, out, flushslots), "Give up all of an empty node's slots.";
-    "cluster|setslot", -4, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
+    "cluster|setslot slot <IMPORTING node-id | MIGRATING node-id | NODE node-id | STABLE>",
+        -4, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
         |db, args, out| change(db, args, out, setslot), "Begin, end or call off the move of a slot.";
-    "cluster|replicate", 3, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
+    "cluster|replicate node-id",
+        3, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
         |db, args, out| change(db, args, out, replicate), "Become a node's replica.";
-    "cluster|failover", -2, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
+    "cluster|failover [FORCE | TAKEOVER]",
+        -2, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
         |db, args, out| change(db, args, out, failover), "Have this replica take its primary's place.";
-    "cluster|bumpepoch", 2, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
+    "cluster|bumpepoch",
+        2, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
         |db, args, out| change(db, args, out, bumpepoch), "Take the highest epoch, without an election.";
-    "cluster|set-config-epoch", 3, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
+    "cluster|set-config-epoch epoch",
+        3, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
         |db, args, out| change(db, args, out, set_config_epoch), "Give a new node its first epoch.";
-    "cluster|saveconfig", 2, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
+    "cluster|saveconfig",
+        2, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
         |db, args, out| change(db, args, out, |_, _, _| Ok(None)), "Write nodes.conf again.";
-    "cluster|reset", -2, [Admin, NoScript, Stale, AllShards, Barrier], [], [], reset, "Leave the cluster, and forget it.";
+    "cluster|reset [HARD | SOFT]",
+        -2, [Admin, NoScript, Stale, AllShards, Barrier], [], [], reset, "Leave the cluster, and forget it.";
 }
 
 /// The status to reply with, unless that is `OK`.

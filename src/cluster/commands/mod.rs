@@ -10,15 +10,21 @@ use crate::commands::routing::Leave;
 use crate::shard::{SLOTS, slot_of};
 
 commands! {
-    "asking", 1, [Fast], [], [Connection], |db, _, out| allow(db, Leave::ASKING_NEXT, true, out),
+    "asking",
+        1, [Fast], [], [Connection], |db, _, out| allow(db, Leave::ASKING_NEXT, true, out),
         "Have the next command served from a slot that is being imported.";
-    "readonly", 1, [Loading, Stale, Fast], [], [Connection], |db, _, out| allow(db, Leave::READONLY, true, out),
+    "readonly",
+        1, [Loading, Stale, Fast], [], [Connection], |db, _, out| allow(db, Leave::READONLY, true, out),
         "Have this replica serve reads rather than redirect them.";
-    "readwrite", 1, [Loading, Stale, Fast], [], [Connection], |db, _, out| allow(db, Leave::READONLY, false, out),
+    "readwrite",
+        1, [Loading, Stale, Fast], [], [Connection], |db, _, out| allow(db, Leave::READONLY, false, out),
         "Undo READONLY.";
-    "cluster|keyslot", 3, [Loading, Stale], [], [], keyslot, "Work out a key's slot.";
-    "cluster|countkeysinslot", 3, [Stale, AllShards], [], [], countkeysinslot, "Count the keys that this node has in a slot.";
-    "cluster|getkeysinslot", 4, [Stale, AllShards], [], [], getkeysinslot, "List keys that this node has in a slot.";
+    "cluster|keyslot key",
+        3, [Loading, Stale], [], [], keyslot, "Work out a key's slot.";
+    "cluster|countkeysinslot slot",
+        3, [Stale, AllShards], [], [], countkeysinslot, "Count the keys that this node has in a slot.";
+    "cluster|getkeysinslot slot count",
+        4, [Stale, AllShards], [], [], getkeysinslot, "List keys that this node has in a slot.";
 }
 
 /// ASKING, READONLY and READWRITE

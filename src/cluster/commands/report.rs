@@ -12,18 +12,28 @@ use crate::commands::prelude::*;
 use crate::config::EndpointType;
 
 commands! {
-    "cluster|myid", 2, [Loading, Stale], [], [],
+    "cluster|myid",
+        2, [Loading, Stale], [], [],
         |db, _, out| out.value(Bulk(state(db)?.view().myself().id)), "Get this node's ID.";
-    "cluster|myshardid", 2, [Loading, Stale], [], [],
+    "cluster|myshardid",
+        2, [Loading, Stale], [], [],
         |db, _, out| out.value(Bulk(state(db)?.view().myself().shard)), "Get the ID of this node's shard.";
-    "cluster|info", 2, [Loading, Stale, AllShards], [], [], info, "Report on the cluster.";
-    "cluster|nodes", 2, [Loading, Stale], [], [], nodes, "Describe every node, one a line.";
-    "cluster|replicas", 3, [Admin, Loading, Stale], [], [], replicas, "Describe a primary's replicas.";
-    "cluster|slaves", 3, [Admin, Loading, Stale], [], [], replicas, "The old name of CLUSTER REPLICAS.";
-    "cluster|slots", 2, [Loading, Stale], [], [], slots, "List the runs of slots, and who serves each.";
-    "cluster|shards", 2, [Loading, Stale], [], [], shards, "List the shards, with their slots and nodes.";
-    "cluster|links", 2, [Loading, Stale], [], [], links, "List this node's connections on the bus.";
-    "cluster|count-failure-reports", 3, [Admin, Loading, Stale], [], [],
+    "cluster|info",
+        2, [Loading, Stale, AllShards], [], [], info, "Report on the cluster.";
+    "cluster|nodes",
+        2, [Loading, Stale], [], [], nodes, "Describe every node, one a line.";
+    "cluster|replicas node-id",
+        3, [Admin, Loading, Stale], [], [], replicas, "Describe a primary's replicas.";
+    "cluster|slaves node-id",
+        3, [Admin, Loading, Stale], [], [], replicas, "The old name of CLUSTER REPLICAS.";
+    "cluster|slots",
+        2, [Loading, Stale], [], [], slots, "List the runs of slots, and who serves each.";
+    "cluster|shards",
+        2, [Loading, Stale], [], [], shards, "List the shards, with their slots and nodes.";
+    "cluster|links",
+        2, [Loading, Stale], [], [], links, "List this node's connections on the bus.";
+    "cluster|count-failure-reports node-id",
+        3, [Admin, Loading, Stale], [], [],
         |db, mut args, out| out.value(state(db)?.count_reports(args.bytes()?)?), "Count the primaries that find a node down.";
 }
 

@@ -9,17 +9,28 @@ use crate::commands::prelude::*;
 use crate::commands::{Category, Client, Host, Topic};
 
 commands! {
-    "acl|setuser", -3, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [], setuser, "Apply rules to a user, creating it if need be.";
-    "acl|deluser", -3, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [], deluser, "Remove users, and close their connections.";
-    "acl|load", 2, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [], load, "Replace all users with those of the ACL file.";
-    "acl|save", 2, [Admin, NoScript, Loading, Stale], [], [], save, "Write the users to the ACL file.";
-    "acl|getuser", 3, [Admin, NoScript, Loading, Stale], [], [], getuser, "Describe a user.";
-    "acl|list", 2, [Admin, NoScript, Loading, Stale], [], [], list, "Show every user as a line of rules.";
-    "acl|users", 2, [Admin, NoScript, Loading, Stale], [], [], users, "List the users' names.";
-    "acl|dryrun", -4, [Admin, NoScript, Loading, Stale], [], [], dryrun, "Say whether a user may send a command.";
-    "acl|whoami", 2, [NoScript, Loading, Stale], [], [], whoami, "Get the name of the connection's user.";
-    "acl|cat", -2, [NoScript, Loading, Stale], [], [], cat, "List the categories, or the commands of one.";
-    "acl|genpass", -2, [NoScript, Loading, Stale], [], [], genpass, "Make up a password.";
+    "acl|setuser username [rule ...]",
+        -3, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [], setuser, "Apply rules to a user, creating it if need be.";
+    "acl|deluser username [username ...]",
+        -3, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [], deluser, "Remove users, and close their connections.";
+    "acl|load",
+        2, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [], load, "Replace all users with those of the ACL file.";
+    "acl|save",
+        2, [Admin, NoScript, Loading, Stale], [], [], save, "Write the users to the ACL file.";
+    "acl|getuser username",
+        3, [Admin, NoScript, Loading, Stale], [], [], getuser, "Describe a user.";
+    "acl|list",
+        2, [Admin, NoScript, Loading, Stale], [], [], list, "Show every user as a line of rules.";
+    "acl|users",
+        2, [Admin, NoScript, Loading, Stale], [], [], users, "List the users' names.";
+    "acl|dryrun username command [argument ...]",
+        -4, [Admin, NoScript, Loading, Stale], [], [], dryrun, "Say whether a user may send a command.";
+    "acl|whoami",
+        2, [NoScript, Loading, Stale], [], [], whoami, "Get the name of the connection's user.";
+    "acl|cat [category]",
+        -2, [NoScript, Loading, Stale], [], [], cat, "List the categories, or the commands of one.";
+    "acl|genpass [bits]",
+        -2, [NoScript, Loading, Stale], [], [], genpass, "Make up a password.";
 }
 
 /// ACL SETUSER username [rule ...]

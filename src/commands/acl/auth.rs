@@ -5,7 +5,8 @@ use crate::commands::prelude::*;
 use crate::config::CertifiedUser;
 
 commands! {
-    "auth", -2, [NoScript, Loading, Stale, Fast, NoAuth, AllowBusy], [], [Connection], auth, "Log in.";
+    "auth [username] password",
+        -2, [NoScript, Loading, Stale, Fast, NoAuth, AllowBusy], [], [Connection], auth, "Log in.";
 }
 
 /// AUTH [username] password

@@ -7,7 +7,8 @@ use crate::commands::Client;
 use crate::commands::prelude::*;
 
 commands! {
-    "acl|log", -2, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [], log, "List the latest refusals, or forget them.";
+    "acl|log [count | RESET]",
+        -2, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [], log, "List the latest refusals, or forget them.";
 }
 
 /// A refusal is a repeat of one of this many newest, if that was seen within so long.

@@ -9,9 +9,10 @@ use crate::types::bitmap::{Field, Overflow};
 use crate::util::number::parse_u64;
 
 commands! {
-    // name, arity, flags, keys, ACL categories, handler, summary
-    "bitfield", -2, [Write, DenyOom], [key(1, &[Rw, Read, Update, VariableFlags]).refined_by(access)], [Bitmap], bitfield, "Read, write and add to integers packed in a string.";
-    "bitfield_ro", -2, [Readonly, Fast], [key(1, &[Ro, Read])], [Bitmap], bitfield_ro, "Read integers packed in a string.";
+    "bitfield key [GET type offset | SET type offset value | INCRBY type offset increment | OVERFLOW <WRAP | SAT | FAIL> ...]",
+        -2, [Write, DenyOom], [key(1, &[Rw, Read, Update, VariableFlags]).refined_by(access)], [Bitmap], bitfield, "Read, write and add to integers packed in a string.";
+    "bitfield_ro key [GET type offset ...]",
+        -2, [Readonly, Fast], [key(1, &[Ro, Read])], [Bitmap], bitfield_ro, "Read integers packed in a string.";
 }
 
 const BAD_TYPE: Error = Error::new(

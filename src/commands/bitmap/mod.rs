@@ -9,12 +9,16 @@ use crate::types::bitmap::{self, Operator};
 use crate::util::number::parse_i64;
 
 commands! {
-    // name, arity, flags, keys, ACL categories, handler, summary
-    "getbit", 3, [Readonly, Fast], [key(1, &[Ro, Read])], [Bitmap], getbit, "Read one bit of a string.";
-    "setbit", 4, [Write, DenyOom], [key(1, &[Rw, Read, Update])], [Bitmap], setbit, "Write one bit of a string.";
-    "bitcount", -2, [Readonly], [key(1, &[Ro, Read])], [Bitmap], bitcount, "Count the ones in a string.";
-    "bitpos", -3, [Readonly], [key(1, &[Ro, Read])], [Bitmap], bitpos, "Find the first one or zero in a string.";
-    "bitop", -4, [Write, DenyOom], [key(2, &[Ow, Update]), keys(3, -1, 1, &[Ro, Read])], [Bitmap], bitop, "Combine strings bit by bit into another.";
+    "getbit key offset",
+        3, [Readonly, Fast], [key(1, &[Ro, Read])], [Bitmap], getbit, "Read one bit of a string.";
+    "setbit key offset bit",
+        4, [Write, DenyOom], [key(1, &[Rw, Read, Update])], [Bitmap], setbit, "Write one bit of a string.";
+    "bitcount key [start end [BYTE | BIT]]",
+        -2, [Readonly], [key(1, &[Ro, Read])], [Bitmap], bitcount, "Count the ones in a string.";
+    "bitpos key bit [start [end [BYTE | BIT]]]",
+        -3, [Readonly], [key(1, &[Ro, Read])], [Bitmap], bitpos, "Find the first one or zero in a string.";
+    "bitop <AND | OR | XOR | NOT | DIFF | DIFF1 | ANDOR | ONE> destination key [key ...]",
+        -4, [Write, DenyOom], [key(2, &[Ow, Update]), keys(3, -1, 1, &[Ro, Read])], [Bitmap], bitop, "Combine strings bit by bit into another.";
 }
 
 const SETBIT: Event = Event::string("setbit");

@@ -9,10 +9,14 @@ use crate::types::Bloom;
 use crate::types::bloom::{Plan, Refusal};
 
 commands! {
-    "bf.reserve", -4, [Write, DenyOom], [key(1, &[Rw, Insert])], [Bloom, Fast], reserve, "Make an empty Bloom filter for so many items at some error rate.";
-    "bf.add", 3, [Write, DenyOom], [key(1, &[Rw, Insert])], [Bloom], add, "Put an item in a Bloom filter.";
-    "bf.madd", -3, [Write, DenyOom], [key(1, &[Rw, Insert])], [Bloom], add_many, "Put some items in a Bloom filter.";
-    "bf.insert", -4, [Write, DenyOom], [key(1, &[Rw, Insert])], [Bloom], insert, "Put some items in a Bloom filter, saying what it should be if it is new.";
+    "bf.reserve key error-rate capacity [EXPANSION expansion] [NONSCALING]",
+        -4, [Write, DenyOom], [key(1, &[Rw, Insert])], [Bloom, Fast], reserve, "Make an empty Bloom filter for so many items at some error rate.";
+    "bf.add key item",
+        3, [Write, DenyOom], [key(1, &[Rw, Insert])], [Bloom], add, "Put an item in a Bloom filter.";
+    "bf.madd key item [item ...]",
+        -3, [Write, DenyOom], [key(1, &[Rw, Insert])], [Bloom], add_many, "Put some items in a Bloom filter.";
+    "bf.insert key [CAPACITY capacity] [ERROR rate] [EXPANSION expansion] [NOCREATE] [NONSCALING] ITEMS item [item ...]",
+        -4, [Write, DenyOom], [key(1, &[Rw, Insert])], [Bloom], insert, "Put some items in a Bloom filter, saying what it should be if it is new.";
 }
 
 const CAPACITIES: RangeInclusive<i64> = 1..=1 << 30;

@@ -10,10 +10,14 @@ use crate::commands::prelude::*;
 use crate::types::Bloom;
 
 commands! {
-    "bf.exists", 3, [Readonly, Fast], [key(1, &[Ro, Read])], [Bloom], exists, "Say whether a Bloom filter may have an item.";
-    "bf.mexists", -3, [Readonly, Fast], [key(1, &[Ro, Read])], [Bloom], exist, "Say whether a Bloom filter may have each of some items.";
-    "bf.card", 2, [Readonly, Fast], [key(1, &[Ro, Read])], [Bloom], card, "Count the items that a Bloom filter took as new.";
-    "bf.info", -2, [Readonly, Fast], [key(1, &[Ro, Read])], [Bloom], info, "Describe a Bloom filter's size and growth.";
+    "bf.exists key item",
+        3, [Readonly, Fast], [key(1, &[Ro, Read])], [Bloom], exists, "Say whether a Bloom filter may have an item.";
+    "bf.mexists key item [item ...]",
+        -3, [Readonly, Fast], [key(1, &[Ro, Read])], [Bloom], exist, "Say whether a Bloom filter may have each of some items.";
+    "bf.card key",
+        2, [Readonly, Fast], [key(1, &[Ro, Read])], [Bloom], card, "Count the items that a Bloom filter took as new.";
+    "bf.info key [CAPACITY | SIZE | FILTERS | ITEMS | EXPANSION]",
+        -2, [Readonly, Fast], [key(1, &[Ro, Read])], [Bloom], info, "Describe a Bloom filter's size and growth.";
 }
 
 const NOT_FOUND: Error = Error::new("ERR not found");

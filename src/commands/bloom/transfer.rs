@@ -9,8 +9,10 @@ use crate::rdb;
 use crate::types::Bloom;
 
 commands! {
-    "bf.scandump", 3, [Readonly, Fast], [key(1, &[Ro, Read])], [Bloom], scan_dump, "Read the next piece of a Bloom filter.";
-    "bf.loadchunk", 4, [Write, DenyOom], [key(1, &[Rw, Update])], [Bloom], load_chunk, "Store a piece that BF.SCANDUMP gave.";
+    "bf.scandump key cursor",
+        3, [Readonly, Fast], [key(1, &[Ro, Read])], [Bloom], scan_dump, "Read the next piece of a Bloom filter.";
+    "bf.loadchunk key cursor piece",
+        4, [Write, DenyOom], [key(1, &[Rw, Update])], [Bloom], load_chunk, "Store a piece that BF.SCANDUMP gave.";
 }
 
 const HEADER_CURSOR: i64 = 1;

@@ -11,11 +11,14 @@ use crate::types::SortedSet;
 use crate::types::geo::Point;
 
 commands! {
-    // name, arity, flags, keys, ACL categories, handler, summary
-    "geoadd", -5, [Write, DenyOom], [key(1, &[Rw, Update])], [Geo], geoadd, "Put places on a map.";
-    "geopos", -2, [Readonly, ByElement], [key(1, &[Ro, Read])], [Geo], geopos, "Read the coordinates of places.";
-    "geohash", -2, [Readonly, ByElement], [key(1, &[Ro, Read])], [Geo], geohash, "Read the standard geohashes of places.";
-    "geodist", -4, [Readonly, ByElement], [key(1, &[Ro, Read])], [Geo], geodist, "Measure how far apart two places are.";
+    "geoadd key [NX | XX] [CH] longitude latitude member [longitude latitude member ...]",
+        -5, [Write, DenyOom], [key(1, &[Rw, Update])], [Geo], geoadd, "Put places on a map.";
+    "geopos key [member ...]",
+        -2, [Readonly, ByElement], [key(1, &[Ro, Read])], [Geo], geopos, "Read the coordinates of places.";
+    "geohash key [member ...]",
+        -2, [Readonly, ByElement], [key(1, &[Ro, Read])], [Geo], geohash, "Read the standard geohashes of places.";
+    "geodist key member member [M | KM | FT | MI]",
+        -4, [Readonly, ByElement], [key(1, &[Ro, Read])], [Geo], geodist, "Measure how far apart two places are.";
 }
 
 /// GEOADD key [NX|XX] [CH] longitude latitude member [longitude latitude member ...]

@@ -12,13 +12,18 @@ use crate::types::geo::{Area, Point, Shape};
 use crate::util::order::sort_first;
 
 commands! {
-    // name, arity, flags, keys, ACL categories, handler, summary
-    "geosearch", -7, [Readonly], [key(1, &[Ro, Read])], [Geo], geosearch, "Find the places in a circle or a box.";
-    "geosearchstore", -8, [Write, DenyOom], [key(1, &[Ow, Update]), key(2, &[Ro, Read])], [Geo], geosearchstore, "Store the places in a circle or a box.";
-    "georadius", -6, [Write, DenyOom], [key(1, &[Ro, Read]), destination::<6, false>(), destination::<6, true>()], [Geo], georadius::<true>, "Find or store the places near a point.";
-    "georadius_ro", -6, [Readonly], [key(1, &[Ro, Read])], [Geo], georadius::<false>, "Find the places near a point.";
-    "georadiusbymember", -5, [Write, DenyOom], [key(1, &[Ro, Read]), destination::<5, false>(), destination::<5, true>()], [Geo], georadiusbymember::<true>, "Find or store the places near another.";
-    "georadiusbymember_ro", -5, [Readonly], [key(1, &[Ro, Read])], [Geo], georadiusbymember::<false>, "Find the places near another.";
+    "geosearch key <FROMMEMBER member | FROMLONLAT longitude latitude> <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI>> [COUNT count [ANY]] [ASC | DESC] [WITHCOORD] [WITHDIST] [WITHHASH]",
+        -7, [Readonly], [key(1, &[Ro, Read])], [Geo], geosearch, "Find the places in a circle or a box.";
+    "geosearchstore destination source <FROMMEMBER member | FROMLONLAT longitude latitude> <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI>> [COUNT count [ANY]] [ASC | DESC] [STOREDIST]",
+        -8, [Write, DenyOom], [key(1, &[Ow, Update]), key(2, &[Ro, Read])], [Geo], geosearchstore, "Store the places in a circle or a box.";
+    "georadius key longitude latitude radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] [COUNT count [ANY]] [ASC | DESC] [STORE key | STOREDIST key]",
+        -6, [Write, DenyOom], [key(1, &[Ro, Read]), destination::<6, false>(), destination::<6, true>()], [Geo], georadius::<true>, "Find or store the places near a point.";
+    "georadius_ro key longitude latitude radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] [COUNT count [ANY]] [ASC | DESC]",
+        -6, [Readonly], [key(1, &[Ro, Read])], [Geo], georadius::<false>, "Find the places near a point.";
+    "georadiusbymember key member radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] [COUNT count [ANY]] [ASC | DESC] [STORE key | STOREDIST key]",
+        -5, [Write, DenyOom], [key(1, &[Ro, Read]), destination::<5, false>(), destination::<5, true>()], [Geo], georadiusbymember::<true>, "Find or store the places near another.";
+    "georadiusbymember_ro key member radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] [COUNT count [ANY]] [ASC | DESC]",
+        -5, [Readonly], [key(1, &[Ro, Read])], [Geo], georadiusbymember::<false>, "Find the places near another.";
 }
 
 /// GEOSEARCH key FROMMEMBER member | FROMLONLAT longitude latitude

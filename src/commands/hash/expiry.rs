@@ -15,17 +15,28 @@ use crate::types::hash::Field;
 use crate::util::time::NEVER;
 
 commands! {
-    "hexpire", -6, [Write, Fast], [key(1, &[Rw, Update])], [Hash], |db, args, out| hexpire(db, args, out, Unit::Ex), "Give fields a lifetime in seconds.";
-    "hpexpire", -6, [Write, Fast], [key(1, &[Rw, Update])], [Hash], |db, args, out| hexpire(db, args, out, Unit::Px), "Give fields a lifetime in milliseconds.";
-    "hexpireat", -6, [Write, Fast], [key(1, &[Rw, Update])], [Hash], |db, args, out| hexpire(db, args, out, Unit::ExAt), "Give fields a deadline in Unix seconds.";
-    "hpexpireat", -6, [Write, Fast], [key(1, &[Rw, Update])], [Hash], |db, args, out| hexpire(db, args, out, Unit::PxAt), "Give fields a deadline in Unix milliseconds.";
-    "httl", -5, [Readonly, Fast], [key(1, &[Ro, Read])], [Hash], |db, args, out| httl(db, args, out, Unit::Ex), "Tell how many seconds fields have left.";
-    "hpttl", -5, [Readonly, Fast], [key(1, &[Ro, Read])], [Hash], |db, args, out| httl(db, args, out, Unit::Px), "Tell how many milliseconds fields have left.";
-    "hexpiretime", -5, [Readonly, Fast], [key(1, &[Ro, Read])], [Hash], |db, args, out| httl(db, args, out, Unit::ExAt), "Tell the deadlines of fields in Unix seconds.";
-    "hpexpiretime", -5, [Readonly, Fast], [key(1, &[Ro, Read])], [Hash], |db, args, out| httl(db, args, out, Unit::PxAt), "Tell the deadlines of fields in Unix milliseconds.";
-    "hpersist", -5, [Write, Fast], [key(1, &[Rw, Update])], [Hash], hpersist, "Take away the deadlines of fields.";
-    "hgetex", -5, [Write, Fast], [key(1, &[Rw, Read, Update])], [Hash], hgetex, "Read fields and change their deadlines.";
-    "hsetex", -6, [Write, DenyOom, Fast], [key(1, &[Rw, Update])], [Hash], hsetex, "Store fields with a deadline.";
+    "hexpire key seconds [NX | XX | GT | LT] FIELDS numfields field [field ...]",
+        -6, [Write, Fast], [key(1, &[Rw, Update])], [Hash], |db, args, out| hexpire(db, args, out, Unit::Ex), "Give fields a lifetime in seconds.";
+    "hpexpire key milliseconds [NX | XX | GT | LT] FIELDS numfields field [field ...]",
+        -6, [Write, Fast], [key(1, &[Rw, Update])], [Hash], |db, args, out| hexpire(db, args, out, Unit::Px), "Give fields a lifetime in milliseconds.";
+    "hexpireat key unix-seconds [NX | XX | GT | LT] FIELDS numfields field [field ...]",
+        -6, [Write, Fast], [key(1, &[Rw, Update])], [Hash], |db, args, out| hexpire(db, args, out, Unit::ExAt), "Give fields a deadline in Unix seconds.";
+    "hpexpireat key unix-milliseconds [NX | XX | GT | LT] FIELDS numfields field [field ...]",
+        -6, [Write, Fast], [key(1, &[Rw, Update])], [Hash], |db, args, out| hexpire(db, args, out, Unit::PxAt), "Give fields a deadline in Unix milliseconds.";
+    "httl key FIELDS numfields field [field ...]",
+        -5, [Readonly, Fast], [key(1, &[Ro, Read])], [Hash], |db, args, out| httl(db, args, out, Unit::Ex), "Tell how many seconds fields have left.";
+    "hpttl key FIELDS numfields field [field ...]",
+        -5, [Readonly, Fast], [key(1, &[Ro, Read])], [Hash], |db, args, out| httl(db, args, out, Unit::Px), "Tell how many milliseconds fields have left.";
+    "hexpiretime key FIELDS numfields field [field ...]",
+        -5, [Readonly, Fast], [key(1, &[Ro, Read])], [Hash], |db, args, out| httl(db, args, out, Unit::ExAt), "Tell the deadlines of fields in Unix seconds.";
+    "hpexpiretime key FIELDS numfields field [field ...]",
+        -5, [Readonly, Fast], [key(1, &[Ro, Read])], [Hash], |db, args, out| httl(db, args, out, Unit::PxAt), "Tell the deadlines of fields in Unix milliseconds.";
+    "hpersist key FIELDS numfields field [field ...]",
+        -5, [Write, Fast], [key(1, &[Rw, Update])], [Hash], hpersist, "Take away the deadlines of fields.";
+    "hgetex key [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | PERSIST] FIELDS numfields field [field ...]",
+        -5, [Write, Fast], [key(1, &[Rw, Read, Update])], [Hash], hgetex, "Read fields and change their deadlines.";
+    "hsetex key [FNX | FXX] [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | KEEPTTL] FIELDS numfields field value [field value ...]",
+        -6, [Write, DenyOom, Fast], [key(1, &[Rw, Update])], [Hash], hsetex, "Store fields with a deadline.";
 }
 
 const HEXPIRE: Event = Event::hash("hexpire");

@@ -10,16 +10,26 @@ use crate::types::Hash;
 use crate::types::hash::Field;
 
 commands! {
-    "hget", 3, [Readonly, Fast, ByElement], [key(1, &[Ro, Read])], [Hash], hget, "Read a field of a hash.";
-    "hmget", -3, [Readonly, Fast, ByElement], [key(1, &[Ro, Read])], [Hash], hmget, "Read several fields of a hash.";
-    "hexists", 3, [Readonly, Fast, ByElement], [key(1, &[Ro])], [Hash], hexists, "Tell whether a hash has a field.";
-    "hstrlen", 3, [Readonly, Fast, ByElement], [key(1, &[Ro])], [Hash], hstrlen, "Count the bytes in a field's value.";
-    "hlen", 2, [Readonly, Fast], [key(1, &[Ro])], [Hash], hlen, "Count a hash's fields.";
-    "hgetall", 2, [Readonly], [key(1, &[Ro, Read])], [Hash], hgetall, "Read a whole hash.";
-    "hkeys", 2, [Readonly], [key(1, &[Ro, Read])], [Hash], hkeys, "List the names of a hash's fields.";
-    "hvals", 2, [Readonly], [key(1, &[Ro, Read])], [Hash], hvals, "List the values of a hash's fields.";
-    "hrandfield", -2, [Readonly], [key(1, &[Ro, Read])], [Hash], pick::<Hash>, "Pick random fields of a hash.";
-    "hscan", -3, [Readonly], [key(1, &[Ro, Read])], [Hash], hscan, "Read a hash a page at a time.";
+    "hget key field",
+        3, [Readonly, Fast, ByElement], [key(1, &[Ro, Read])], [Hash], hget, "Read a field of a hash.";
+    "hmget key field [field ...]",
+        -3, [Readonly, Fast, ByElement], [key(1, &[Ro, Read])], [Hash], hmget, "Read several fields of a hash.";
+    "hexists key field",
+        3, [Readonly, Fast, ByElement], [key(1, &[Ro])], [Hash], hexists, "Tell whether a hash has a field.";
+    "hstrlen key field",
+        3, [Readonly, Fast, ByElement], [key(1, &[Ro])], [Hash], hstrlen, "Count the bytes in a field's value.";
+    "hlen key",
+        2, [Readonly, Fast], [key(1, &[Ro])], [Hash], hlen, "Count a hash's fields.";
+    "hgetall key",
+        2, [Readonly], [key(1, &[Ro, Read])], [Hash], hgetall, "Read a whole hash.";
+    "hkeys key",
+        2, [Readonly], [key(1, &[Ro, Read])], [Hash], hkeys, "List the names of a hash's fields.";
+    "hvals key",
+        2, [Readonly], [key(1, &[Ro, Read])], [Hash], hvals, "List the values of a hash's fields.";
+    "hrandfield key [count [WITHVALUES]]",
+        -2, [Readonly], [key(1, &[Ro, Read])], [Hash], pick::<Hash>, "Pick random fields of a hash.";
+    "hscan key cursor [MATCH pattern] [COUNT count] [NOVALUES]",
+        -3, [Readonly], [key(1, &[Ro, Read])], [Hash], hscan, "Read a hash a page at a time.";
 }
 
 /// HGET key field

@@ -9,13 +9,20 @@ use crate::util::number::{LongDouble, parse_i64};
 use crate::util::time::NEVER;
 
 commands! {
-    "hset", -4, [Write, DenyOom, Fast, ByElement], [key(1, &[Rw, Update])], [Hash], hset, "Store fields in a hash.";
-    "hmset", -4, [Write, DenyOom, Fast, ByElement], [key(1, &[Rw, Update])], [Hash], hmset, "Store fields in a hash, without counting the new ones.";
-    "hsetnx", 4, [Write, DenyOom, Fast, ByElement], [key(1, &[Rw, Insert])], [Hash], hsetnx, "Store a field unless the hash has it.";
-    "hincrby", 4, [Write, DenyOom, Fast, ByElement], [key(1, &[Rw, Read, Update])], [Hash], hincrby, "Add to the integer in a field.";
-    "hincrbyfloat", 4, [Write, DenyOom, Fast, ByElement], [key(1, &[Rw, Read, Update])], [Hash], hincrbyfloat, "Add to the decimal number in a field.";
-    "hdel", -3, [Write, Fast, ByElement], [key(1, &[Rw, Delete])], [Hash], hdel, "Take fields out of a hash.";
-    "hgetdel", -5, [Write, Fast], [key(1, &[Rw, Read, Delete])], [Hash], hgetdel, "Read fields and take them out of their hash.";
+    "hset key field value [field value ...]",
+        -4, [Write, DenyOom, Fast, ByElement], [key(1, &[Rw, Update])], [Hash], hset, "Store fields in a hash.";
+    "hmset key field value [field value ...]",
+        -4, [Write, DenyOom, Fast, ByElement], [key(1, &[Rw, Update])], [Hash], hmset, "Store fields in a hash, without counting the new ones.";
+    "hsetnx key field value",
+        4, [Write, DenyOom, Fast, ByElement], [key(1, &[Rw, Insert])], [Hash], hsetnx, "Store a field unless the hash has it.";
+    "hincrby key field increment",
+        4, [Write, DenyOom, Fast, ByElement], [key(1, &[Rw, Read, Update])], [Hash], hincrby, "Add to the integer in a field.";
+    "hincrbyfloat key field increment",
+        4, [Write, DenyOom, Fast, ByElement], [key(1, &[Rw, Read, Update])], [Hash], hincrbyfloat, "Add to the decimal number in a field.";
+    "hdel key field [field ...]",
+        -3, [Write, Fast, ByElement], [key(1, &[Rw, Delete])], [Hash], hdel, "Take fields out of a hash.";
+    "hgetdel key FIELDS numfields field [field ...]",
+        -5, [Write, Fast], [key(1, &[Rw, Read, Delete])], [Hash], hgetdel, "Read fields and take them out of their hash.";
 }
 
 /// HSET key field value [field value ...]

@@ -34,7 +34,7 @@ impl Encode for Docs {
         writer.put("summary").put(self.0.summary);
         writer.put("group").put(self.0.group());
         if !arguments.is_empty() {
-            writer.put("arguments").put(Array(arguments));
+            writer.put("arguments").put(Array(&arguments));
         }
         if !children.is_empty() {
             writer.put("subcommands");

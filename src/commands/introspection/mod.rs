@@ -12,13 +12,20 @@ use super::{Access, Category, Command, Flag, Found};
 use crate::util::glob;
 
 commands! {
-    "command", -1, [Loading, Stale], [], [Connection], info, "Describe every command.";
-    "command|count", 2, [Loading, Stale], [], [Connection], count, "Count the commands.";
-    "command|info", -2, [Loading, Stale], [], [Connection], info, "Describe the arity, flags and keys of some commands, or of all.";
-    "command|docs", -2, [Loading, Stale], [], [Connection], docs, "Say what some commands are for, or all.";
-    "command|list", -2, [Loading, Stale], [], [Connection], list, "Name the commands, or those that pass a filter.";
-    "command|getkeys", -3, [Loading, Stale], [], [Connection], getkeys, "Pick out the keys from a command and its arguments.";
-    "command|getkeysandflags", -3, [Loading, Stale], [], [Connection], getkeysandflags, "Pick out the keys from a command, and say what it does with each.";
+    "command",
+        -1, [Loading, Stale], [], [Connection], info, "Describe every command.";
+    "command|count",
+        2, [Loading, Stale], [], [Connection], count, "Count the commands.";
+    "command|info [command ...]",
+        -2, [Loading, Stale], [], [Connection], info, "Describe the arity, flags and keys of some commands, or of all.";
+    "command|docs [command ...]",
+        -2, [Loading, Stale], [], [Connection], docs, "Say what some commands are for, or all.";
+    "command|list [FILTERBY <MODULE name | ACLCAT category | PATTERN pattern>]",
+        -2, [Loading, Stale], [], [Connection], list, "Name the commands, or those that pass a filter.";
+    "command|getkeys command [arg ...]",
+        -3, [Loading, Stale], [], [Connection], getkeys, "Pick out the keys from a command and its arguments.";
+    "command|getkeysandflags command [arg ...]",
+        -3, [Loading, Stale], [], [Connection], getkeysandflags, "Pick out the keys from a command, and say what it does with each.";
 }
 
 /// Names may repeat, and a description is a thousand times the size of its name.

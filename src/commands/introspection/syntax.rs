@@ -1,36 +1,24 @@
-//! How each command's arguments are written, for people. No handler depends on it.
-//!
-//! `syntax.txt` has a line for each command that takes any: its name, and then words to be sent as
-//! they are in `UPPER` case, values in `lower` case, `[what is optional]` and `<one | of these>`. A
-//! group that ends in `...` may repeat. `HELP` and the manual print the line, and `COMMAND DOCS` gives
-//! it as a tree, from which redis-cli makes its hints.
-
-use std::collections::HashMap;
-use std::sync::LazyLock;
+//! A row's [syntax](crate::commands::Row::syntax) as the tree that `COMMAND DOCS` gives, from which
+//! redis-cli makes its hints.
 
 use crate::commands::Command;
 use crate::commands::prelude::*;
 
-static LINES: LazyLock<HashMap<&str, (&str, Vec<Argument>)>> = LazyLock::new(|| {
-    let lines = include_str!("syntax.txt")
-        .lines()
-        .filter_map(|line| line.split_once(' '));
-    lines
-        .map(|(name, text)| (name, (text, parse(text))))
-        .collect()
-});
-
 impl Command {
     /// Such as `GET [count]`, for `SLOWLOG GET`.
     pub fn usage(&self) -> String {
-        let text = LINES.get(self.name).map_or("", |(text, _)| text);
-        format!("{} {text}", self.own_name().to_uppercase())
+        format!("{} {}", self.own_name().to_uppercase(), self.syntax)
             .trim_end()
             .into()
     }
 
-    pub(super) fn arguments(&self) -> &'static [Argument] {
-        LINES.get(self.name).map_or(&[], |(_, arguments)| arguments)
+    pub(super) fn arguments(&self) -> Vec<Argument> {
+        parse(self.syntax)
+    }
+
+    /// How many words the shortest request has that the syntax allows.
+    pub fn fewest_words(&self) -> usize {
+        self.words + Argument::fewest_words_of(&self.arguments())
     }
 }
 
@@ -62,6 +50,19 @@ impl Argument {
         match parts.len() {
             1 => parts.remove(0),
             _ => Self::once(shape(parts)),
+        }
+    }
+
+    fn fewest_words_of(parts: &[Self]) -> usize {
+        parts.iter().map(Self::fewest_words).sum()
+    }
+
+    fn fewest_words(&self) -> usize {
+        match &self.shape {
+            _ if self.is_optional => 0,
+            Shape::Word(_) => 1,
+            Shape::Sequence(parts) => Self::fewest_words_of(parts),
+            Shape::Choice(parts) => parts.iter().map(Self::fewest_words).min().unwrap_or(0),
         }
     }
 
@@ -156,33 +157,6 @@ impl Encode for &Argument {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn fewest_words(argument: &Argument) -> usize {
-        match &argument.shape {
-            _ if argument.is_optional => 0,
-            Shape::Word(_) => 1,
-            Shape::Sequence(parts) => parts.iter().map(fewest_words).sum(),
-            Shape::Choice(parts) => parts.iter().map(fewest_words).min().unwrap(),
-        }
-    }
-
-    #[test]
-    fn each_line_agrees_with_its_commands_arity() {
-        // They check the number of their arguments themselves, as in Redis.
-        const LENIENT: &[&str] = &["hotkeys|start", "replconf"];
-        let commands = crate::server::command_table();
-        let disagrees = |name: &&str| {
-            commands.named(name.as_bytes()).is_none_or(|command| {
-                let words =
-                    command.words + command.arguments().iter().map(fewest_words).sum::<usize>();
-                words != command.arity.unsigned_abs() as usize && !LENIENT.contains(name)
-            })
-        };
-        assert_eq!(
-            LINES.keys().copied().filter(disagrees).collect::<Vec<_>>(),
-            [""; 0]
-        );
-    }
 
     #[test]
     fn a_repeated_pair_is_one_argument() {

@@ -5,16 +5,26 @@ use crate::shard::Usage;
 use crate::util::number::parse_i64;
 
 commands! {
-    "del", -2, [Write, SplitSum], [keys(1, -1, 1, &[Rm, Delete])], [Keyspace], del, "Delete keys.";
-    "unlink", -2, [Write, Fast, SplitSum], [keys(1, -1, 1, &[Rm, Delete])], [Keyspace], del, "The same as DEL, which also frees large values in the background.";
-    "exists", -2, [Readonly, Fast, SplitSum], [keys(1, -1, 1, &[Ro])], [Keyspace], exists, "Count the keys that exist.";
-    "touch", -2, [Readonly, Fast, SplitSum], [keys(1, -1, 1, &[Ro])], [Keyspace], touch, "Mark keys as just used.";
-    "type", 2, [Readonly, Fast], [key(1, &[Ro])], [Keyspace], type_of, "Name the type of a key's value.";
-    "object|encoding", 3, [Readonly], [key(2, &[Ro])], [Keyspace], encoding, "Name the form in which a value is kept.";
-    "object|refcount", 3, [Readonly], [key(2, &[Ro])], [Keyspace], refcount, "Count the keys that own a value: always one.";
-    "object|idletime", 3, [Readonly], [key(2, &[Ro])], [Keyspace], idletime, "Count the seconds since a key was used.";
-    "object|freq", 3, [Readonly], [key(2, &[Ro])], [Keyspace], freq, "Say how often a key is used, under an LFU policy.";
-    "memory|usage", -3, [Readonly], [key(2, &[Ro])], [], memory_usage, "Count the bytes that a key and its value take.";
+    "del key [key ...]",
+        -2, [Write, SplitSum], [keys(1, -1, 1, &[Rm, Delete])], [Keyspace], del, "Delete keys.";
+    "unlink key [key ...]",
+        -2, [Write, Fast, SplitSum], [keys(1, -1, 1, &[Rm, Delete])], [Keyspace], del, "The same as DEL, which also frees large values in the background.";
+    "exists key [key ...]",
+        -2, [Readonly, Fast, SplitSum], [keys(1, -1, 1, &[Ro])], [Keyspace], exists, "Count the keys that exist.";
+    "touch key [key ...]",
+        -2, [Readonly, Fast, SplitSum], [keys(1, -1, 1, &[Ro])], [Keyspace], touch, "Mark keys as just used.";
+    "type key",
+        2, [Readonly, Fast], [key(1, &[Ro])], [Keyspace], type_of, "Name the type of a key's value.";
+    "object|encoding key",
+        3, [Readonly], [key(2, &[Ro])], [Keyspace], encoding, "Name the form in which a value is kept.";
+    "object|refcount key",
+        3, [Readonly], [key(2, &[Ro])], [Keyspace], refcount, "Count the keys that own a value: always one.";
+    "object|idletime key",
+        3, [Readonly], [key(2, &[Ro])], [Keyspace], idletime, "Count the seconds since a key was used.";
+    "object|freq key",
+        3, [Readonly], [key(2, &[Ro])], [Keyspace], freq, "Say how often a key is used, under an LFU policy.";
+    "memory|usage key [SAMPLES count]",
+        -3, [Readonly], [key(2, &[Ro])], [], memory_usage, "Count the bytes that a key and its value take.";
 }
 
 /// DEL key [key ...]

@@ -8,13 +8,20 @@ use crate::commands::scan::{self, Cursor, ScanOptions};
 use crate::util::glob;
 
 commands! {
-    "dbsize", 1, [Readonly, Fast, AllShards], [], [Keyspace], dbsize, "Count the keys of the selected database.";
-    "keys", 2, [Readonly, AllShards], [], [Keyspace, Dangerous], matching_keys, "List every key that matches a pattern.";
-    "scan", -2, [Readonly, AllShards], [], [Keyspace], scan, "List the keys, a few at a time.";
-    "randomkey", 1, [Readonly, AllShards], [], [Keyspace], randomkey, "Pick a key by chance.";
-    "flushdb", -1, [Write, AllShards], [], [Keyspace, Dangerous], flushdb, "Empty the selected database.";
-    "flushall", -1, [Write, AllShards], [], [Keyspace, Dangerous], flushall, "Empty every database.";
-    "swapdb", 3, [Write, Fast, AllShards], [], [Keyspace, Dangerous], swapdb, "Exchange the keys of two databases.";
+    "dbsize",
+        1, [Readonly, Fast, AllShards], [], [Keyspace], dbsize, "Count the keys of the selected database.";
+    "keys pattern",
+        2, [Readonly, AllShards], [], [Keyspace, Dangerous], matching_keys, "List every key that matches a pattern.";
+    "scan cursor [MATCH pattern] [COUNT count] [TYPE type]",
+        -2, [Readonly, AllShards], [], [Keyspace], scan, "List the keys, a few at a time.";
+    "randomkey",
+        1, [Readonly, AllShards], [], [Keyspace], randomkey, "Pick a key by chance.";
+    "flushdb [SYNC | ASYNC]",
+        -1, [Write, AllShards], [], [Keyspace, Dangerous], flushdb, "Empty the selected database.";
+    "flushall [SYNC | ASYNC]",
+        -1, [Write, AllShards], [], [Keyspace, Dangerous], flushall, "Empty every database.";
+    "swapdb database database",
+        3, [Write, Fast, AllShards], [], [Keyspace, Dangerous], swapdb, "Exchange the keys of two databases.";
 }
 
 /// DBSIZE

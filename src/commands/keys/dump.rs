@@ -6,9 +6,12 @@ use crate::commands::prelude::*;
 use crate::rdb::{self, Cause, Decoder, Payload, Usage};
 
 commands! {
-    "dump", 2, [Readonly], [key(1, &[Ro, Read])], [Keyspace], dump, "Give a key's value as bytes for RESTORE.";
-    "restore", -4, [Write, DenyOom], [key(1, &[Ow, Update])], [Keyspace, Dangerous], restore, "Make a key from bytes that DUMP gave.";
-    "restore-asking", -4, [Write, DenyOom, Asking], [key(1, &[Ow, Update])], [Keyspace, Dangerous], restore, "RESTORE into a slot that is being imported.";
+    "dump key",
+        2, [Readonly], [key(1, &[Ro, Read])], [Keyspace], dump, "Give a key's value as bytes for RESTORE.";
+    "restore key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds | FREQ frequency]",
+        -4, [Write, DenyOom], [key(1, &[Ow, Update])], [Keyspace, Dangerous], restore, "Make a key from bytes that DUMP gave.";
+    "restore-asking key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds | FREQ frequency]",
+        -4, [Write, DenyOom, Asking], [key(1, &[Ow, Update])], [Keyspace, Dangerous], restore, "RESTORE into a slot that is being imported.";
 }
 
 /// Checks the version and the checksum of a client's payload.

@@ -5,15 +5,24 @@ use crate::commands::deadline::{self, Unit};
 use crate::commands::prelude::*;
 
 commands! {
-    "expire", -3, [Write, Fast], [key(1, &[Rw, Update])], [Keyspace], |db, args, out| expire(db, args, out, Unit::Ex), "Let a key live for some seconds.";
-    "pexpire", -3, [Write, Fast], [key(1, &[Rw, Update])], [Keyspace], |db, args, out| expire(db, args, out, Unit::Px), "Let a key live for some milliseconds.";
-    "expireat", -3, [Write, Fast], [key(1, &[Rw, Update])], [Keyspace], |db, args, out| expire(db, args, out, Unit::ExAt), "Let a key live until a Unix time in seconds.";
-    "pexpireat", -3, [Write, Fast], [key(1, &[Rw, Update])], [Keyspace], |db, args, out| expire(db, args, out, Unit::PxAt), "Let a key live until a Unix time in milliseconds.";
-    "ttl", 2, [Readonly, Fast], [key(1, &[Ro, Read])], [Keyspace], |db, args, out| ttl(db, args, out, Unit::Ex), "Count the seconds that a key has left.";
-    "pttl", 2, [Readonly, Fast], [key(1, &[Ro, Read])], [Keyspace], |db, args, out| ttl(db, args, out, Unit::Px), "Count the milliseconds that a key has left.";
-    "expiretime", 2, [Readonly, Fast], [key(1, &[Ro, Read])], [Keyspace], |db, args, out| ttl(db, args, out, Unit::ExAt), "Read a key's deadline in Unix seconds.";
-    "pexpiretime", 2, [Readonly, Fast], [key(1, &[Ro, Read])], [Keyspace], |db, args, out| ttl(db, args, out, Unit::PxAt), "Read a key's deadline in Unix milliseconds.";
-    "persist", 2, [Write, Fast], [key(1, &[Rw, Update])], [Keyspace], persist, "Take away a key's deadline.";
+    "expire key seconds [NX | XX | GT | LT]",
+        -3, [Write, Fast], [key(1, &[Rw, Update])], [Keyspace], |db, args, out| expire(db, args, out, Unit::Ex), "Let a key live for some seconds.";
+    "pexpire key milliseconds [NX | XX | GT | LT]",
+        -3, [Write, Fast], [key(1, &[Rw, Update])], [Keyspace], |db, args, out| expire(db, args, out, Unit::Px), "Let a key live for some milliseconds.";
+    "expireat key unix-seconds [NX | XX | GT | LT]",
+        -3, [Write, Fast], [key(1, &[Rw, Update])], [Keyspace], |db, args, out| expire(db, args, out, Unit::ExAt), "Let a key live until a Unix time in seconds.";
+    "pexpireat key unix-milliseconds [NX | XX | GT | LT]",
+        -3, [Write, Fast], [key(1, &[Rw, Update])], [Keyspace], |db, args, out| expire(db, args, out, Unit::PxAt), "Let a key live until a Unix time in milliseconds.";
+    "ttl key",
+        2, [Readonly, Fast], [key(1, &[Ro, Read])], [Keyspace], |db, args, out| ttl(db, args, out, Unit::Ex), "Count the seconds that a key has left.";
+    "pttl key",
+        2, [Readonly, Fast], [key(1, &[Ro, Read])], [Keyspace], |db, args, out| ttl(db, args, out, Unit::Px), "Count the milliseconds that a key has left.";
+    "expiretime key",
+        2, [Readonly, Fast], [key(1, &[Ro, Read])], [Keyspace], |db, args, out| ttl(db, args, out, Unit::ExAt), "Read a key's deadline in Unix seconds.";
+    "pexpiretime key",
+        2, [Readonly, Fast], [key(1, &[Ro, Read])], [Keyspace], |db, args, out| ttl(db, args, out, Unit::PxAt), "Read a key's deadline in Unix milliseconds.";
+    "persist key",
+        2, [Write, Fast], [key(1, &[Rw, Update])], [Keyspace], persist, "Take away a key's deadline.";
 }
 
 /// What must hold of a key's present deadline. Having none counts as having the latest.

@@ -6,10 +6,14 @@ use crate::commands::prelude::*;
 use crate::commands::routing::outside_cluster;
 
 commands! {
-    "rename", 3, [Write], [key(1, &[Rw, Read, Delete]), key(2, &[Ow, Update])], [Keyspace], |db, args, out| rename(db, args, true).and_then(|_| out.ok()), "Give a key another name.";
-    "renamenx", 3, [Write, Fast], [key(1, &[Rw, Read, Delete]), key(2, &[Ow, Insert])], [Keyspace], |db, args, out| out.value(rename(db, args, false)?), "Give a key another name, if that is free.";
-    "move", 3, [Write, Fast], [key(1, &[Rw, Read, Update])], [Keyspace], move_key, "Take a key to another database.";
-    "copy", -3, [Write, DenyOom], [key(1, &[Ro, Read]), key(2, &[Ow, Update])], [Keyspace], copy, "Store a key's value under another key too.";
+    "rename key new-key",
+        3, [Write], [key(1, &[Rw, Read, Delete]), key(2, &[Ow, Update])], [Keyspace], |db, args, out| rename(db, args, true).and_then(|_| out.ok()), "Give a key another name.";
+    "renamenx key new-key",
+        3, [Write, Fast], [key(1, &[Rw, Read, Delete]), key(2, &[Ow, Insert])], [Keyspace], |db, args, out| out.value(rename(db, args, false)?), "Give a key another name, if that is free.";
+    "move key database",
+        3, [Write, Fast], [key(1, &[Rw, Read, Update])], [Keyspace], move_key, "Take a key to another database.";
+    "copy key new-key [DB database] [REPLACE]",
+        -3, [Write, DenyOom], [key(1, &[Ro, Read]), key(2, &[Ow, Update])], [Keyspace], copy, "Store a key's value under another key too.";
 }
 
 const SAME_KEY: Error = Error::new("ERR source and destination objects are the same");

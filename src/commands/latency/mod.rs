@@ -13,12 +13,18 @@ use crate::util::time;
 
 // They hold every shard so that they see all of their own pipeline's commands.
 commands! {
-    "latency|latest", 2, [Admin, NoScript, Loading, Stale, AllShards], [], [], latest, "Show the last and the worst spike of each event.";
-    "latency|history", 3, [Admin, NoScript, Loading, Stale, AllShards], [], [], history, "List an event's spikes.";
-    "latency|graph", 3, [Admin, NoScript, Loading, Stale, AllShards], [], [], graph, "Draw an event's spikes.";
-    "latency|doctor", 2, [Admin, NoScript, Loading, Stale, AllShards], [], [], doctor, "Sum up the spikes, and say where to look.";
-    "latency|reset", -2, [Admin, NoScript, Loading, Stale, AllShards], [], [], reset, "Forget the spikes of some events, or of all.";
-    "latency|histogram", -2, [Admin, NoScript, Loading, Stale, AllShards], [], [], histogram, "Count commands by how long they took.";
+    "latency|latest",
+        2, [Admin, NoScript, Loading, Stale, AllShards], [], [], latest, "Show the last and the worst spike of each event.";
+    "latency|history event",
+        3, [Admin, NoScript, Loading, Stale, AllShards], [], [], history, "List an event's spikes.";
+    "latency|graph event",
+        3, [Admin, NoScript, Loading, Stale, AllShards], [], [], graph, "Draw an event's spikes.";
+    "latency|doctor",
+        2, [Admin, NoScript, Loading, Stale, AllShards], [], [], doctor, "Sum up the spikes, and say where to look.";
+    "latency|reset [event ...]",
+        -2, [Admin, NoScript, Loading, Stale, AllShards], [], [], reset, "Forget the spikes of some events, or of all.";
+    "latency|histogram [command ...]",
+        -2, [Admin, NoScript, Loading, Stale, AllShards], [], [], histogram, "Count commands by how long they took.";
 }
 
 /// Of each event, as in Redis.

@@ -9,17 +9,28 @@ use crate::types::List;
 use crate::types::list::End::{self, Back, Front};
 
 commands! {
-    "lpush", -3, [Write, DenyOom, Fast], [key(1, &[Rw, Insert])], [List], |db, args, out| push(db, args, out, Front), "Add elements at the front of a list.";
-    "rpush", -3, [Write, DenyOom, Fast], [key(1, &[Rw, Insert])], [List], |db, args, out| push(db, args, out, Back), "Add elements at the back of a list.";
-    "lpushx", -3, [Write, DenyOom, Fast], [key(1, &[Rw, Insert])], [List], |db, args, out| pushx(db, args, out, Front), "Add elements at the front of a list, if there is one.";
-    "rpushx", -3, [Write, DenyOom, Fast], [key(1, &[Rw, Insert])], [List], |db, args, out| pushx(db, args, out, Back), "Add elements at the back of a list, if there is one.";
-    "lpop", -2, [Write, Fast], [key(1, &[Rw, Read, Delete])], [List], |db, args, out| pop(db, args, out, Front), "Take elements off the front of a list.";
-    "rpop", -2, [Write, Fast], [key(1, &[Rw, Read, Delete])], [List], |db, args, out| pop(db, args, out, Back), "Take elements off the back of a list.";
-    "lmpop", -4, [Write], [counted(1, 1, &[Rw, Read, Delete])], [List], pop::many::<List>, "Take elements off the first of several lists that has any.";
-    "blpop", -3, [Write, Blocking], [keys(1, -2, 1, &[Rw, Read, Delete])], [List], |db, args, out| pop::blocking::<List>(db, args, out, Front), "Take the front element of one of several lists, waiting if need be.";
-    "brpop", -3, [Write, Blocking], [keys(1, -2, 1, &[Rw, Read, Delete])], [List], |db, args, out| pop::blocking::<List>(db, args, out, Back), "Take the back element of one of several lists, waiting if need be.";
-    "blmpop", -5, [Write, Blocking], [counted(2, 1, &[Rw, Read, Delete])], [List], pop::many_blocking::<List>, "Take elements off one of several lists, waiting if need be.";
-    "ltrim", 4, [Write], [key(1, &[Rw, Delete])], [List], ltrim, "Cut a list down to a range of indexes.";
+    "lpush key element [element ...]",
+        -3, [Write, DenyOom, Fast], [key(1, &[Rw, Insert])], [List], |db, args, out| push(db, args, out, Front), "Add elements at the front of a list.";
+    "rpush key element [element ...]",
+        -3, [Write, DenyOom, Fast], [key(1, &[Rw, Insert])], [List], |db, args, out| push(db, args, out, Back), "Add elements at the back of a list.";
+    "lpushx key element [element ...]",
+        -3, [Write, DenyOom, Fast], [key(1, &[Rw, Insert])], [List], |db, args, out| pushx(db, args, out, Front), "Add elements at the front of a list, if there is one.";
+    "rpushx key element [element ...]",
+        -3, [Write, DenyOom, Fast], [key(1, &[Rw, Insert])], [List], |db, args, out| pushx(db, args, out, Back), "Add elements at the back of a list, if there is one.";
+    "lpop key [count]",
+        -2, [Write, Fast], [key(1, &[Rw, Read, Delete])], [List], |db, args, out| pop(db, args, out, Front), "Take elements off the front of a list.";
+    "rpop key [count]",
+        -2, [Write, Fast], [key(1, &[Rw, Read, Delete])], [List], |db, args, out| pop(db, args, out, Back), "Take elements off the back of a list.";
+    "lmpop numkeys key [key ...] <LEFT | RIGHT> [COUNT count]",
+        -4, [Write], [counted(1, 1, &[Rw, Read, Delete])], [List], pop::many::<List>, "Take elements off the first of several lists that has any.";
+    "blpop key [key ...] timeout",
+        -3, [Write, Blocking], [keys(1, -2, 1, &[Rw, Read, Delete])], [List], |db, args, out| pop::blocking::<List>(db, args, out, Front), "Take the front element of one of several lists, waiting if need be.";
+    "brpop key [key ...] timeout",
+        -3, [Write, Blocking], [keys(1, -2, 1, &[Rw, Read, Delete])], [List], |db, args, out| pop::blocking::<List>(db, args, out, Back), "Take the back element of one of several lists, waiting if need be.";
+    "blmpop timeout numkeys key [key ...] <LEFT | RIGHT> [COUNT count]",
+        -5, [Write, Blocking], [counted(2, 1, &[Rw, Read, Delete])], [List], pop::many_blocking::<List>, "Take elements off one of several lists, waiting if need be.";
+    "ltrim key start stop",
+        4, [Write], [key(1, &[Rw, Delete])], [List], ltrim, "Cut a list down to a range of indexes.";
 }
 
 /// The event of a push at each end.

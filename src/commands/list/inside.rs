@@ -7,13 +7,20 @@ use crate::types::List;
 use crate::types::list::End;
 
 commands! {
-    "llen", 2, [Readonly, Fast], [key(1, &[Ro])], [List], llen, "Count a list's elements.";
-    "lindex", 3, [Readonly], [key(1, &[Ro, Read])], [List], lindex, "Read the element at an index of a list.";
-    "lrange", 4, [Readonly], [key(1, &[Ro, Read])], [List], lrange, "Read the elements at a range of indexes of a list.";
-    "lpos", -3, [Readonly], [key(1, &[Ro, Read])], [List], lpos, "Find where an element occurs in a list.";
-    "lset", 4, [Write, DenyOom], [key(1, &[Rw, Update])], [List], lset, "Replace the element at an index of a list.";
-    "linsert", 5, [Write, DenyOom], [key(1, &[Rw, Insert])], [List], linsert, "Put an element next to another in a list.";
-    "lrem", 4, [Write], [key(1, &[Rw, Delete])], [List], lrem, "Take occurrences of an element out of a list.";
+    "llen key",
+        2, [Readonly, Fast], [key(1, &[Ro])], [List], llen, "Count a list's elements.";
+    "lindex key index",
+        3, [Readonly], [key(1, &[Ro, Read])], [List], lindex, "Read the element at an index of a list.";
+    "lrange key start stop",
+        4, [Readonly], [key(1, &[Ro, Read])], [List], lrange, "Read the elements at a range of indexes of a list.";
+    "lpos key element [RANK rank] [COUNT matches] [MAXLEN len]",
+        -3, [Readonly], [key(1, &[Ro, Read])], [List], lpos, "Find where an element occurs in a list.";
+    "lset key index element",
+        4, [Write, DenyOom], [key(1, &[Rw, Update])], [List], lset, "Replace the element at an index of a list.";
+    "linsert key <BEFORE | AFTER> pivot element",
+        5, [Write, DenyOom], [key(1, &[Rw, Insert])], [List], linsert, "Put an element next to another in a list.";
+    "lrem key count element",
+        4, [Write], [key(1, &[Rw, Delete])], [List], lrem, "Take occurrences of an element out of a list.";
 }
 
 /// A number of matches, counted from the back if it is written with a minus.

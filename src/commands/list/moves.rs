@@ -13,10 +13,14 @@ use crate::types::List;
 use crate::types::list::End;
 
 commands! {
-    "lmove", 5, [Write, DenyOom], [key(1, &[Rw, Read, Delete]), key(2, &[Rw, Insert])], [List], lmove, "Move an element from an end of one list to an end of another.";
-    "rpoplpush", 3, [Write, DenyOom], [key(1, &[Rw, Read, Delete]), key(2, &[Rw, Insert])], [List], lmove, "Move the back element of one list to the front of another.";
-    "blmove", 6, [Write, DenyOom, Blocking], [key(1, &[Rw, Read, Delete]), key(2, &[Rw, Insert])], [List], blmove, "Move an element between the ends of two lists, waiting if need be.";
-    "brpoplpush", 4, [Write, DenyOom, Blocking], [key(1, &[Rw, Read, Delete]), key(2, &[Rw, Insert])], [List], blmove, "Move the back element of one list to the front of another, waiting if need be.";
+    "lmove source destination <LEFT | RIGHT> <LEFT | RIGHT>",
+        5, [Write, DenyOom], [key(1, &[Rw, Read, Delete]), key(2, &[Rw, Insert])], [List], lmove, "Move an element from an end of one list to an end of another.";
+    "rpoplpush source destination",
+        3, [Write, DenyOom], [key(1, &[Rw, Read, Delete]), key(2, &[Rw, Insert])], [List], lmove, "Move the back element of one list to the front of another.";
+    "blmove source destination <LEFT | RIGHT> <LEFT | RIGHT> timeout",
+        6, [Write, DenyOom, Blocking], [key(1, &[Rw, Read, Delete]), key(2, &[Rw, Insert])], [List], blmove, "Move an element between the ends of two lists, waiting if need be.";
+    "brpoplpush source destination timeout",
+        4, [Write, DenyOom, Blocking], [key(1, &[Rw, Read, Delete]), key(2, &[Rw, Insert])], [List], blmove, "Move the back element of one list to the front of another, waiting if need be.";
 }
 
 /// LMOVE source destination LEFT | RIGHT LEFT | RIGHT, and RPOPLPUSH source destination

@@ -7,10 +7,14 @@ use crate::util::background;
 use crate::util::memory::{self, Footprint};
 
 commands! {
-    "memory|stats", 2, [AllShards], [], [], stats, "Break down the memory in use.";
-    "memory|doctor", 2, [AllShards], [], [], doctor, "Say what, if anything, is wrong with the use of memory.";
-    "memory|purge", 2, [], [], [], purge, "Give free pages back to the kernel now.";
-    "memory|malloc-stats", 2, [], [], [], |_, _, out| out.text(memory::allocator_report()), "Show the allocator's own statistics.";
+    "memory|stats",
+        2, [AllShards], [], [], stats, "Break down the memory in use.";
+    "memory|doctor",
+        2, [AllShards], [], [], doctor, "Say what, if anything, is wrong with the use of memory.";
+    "memory|purge",
+        2, [], [], [], purge, "Give free pages back to the kernel now.";
+    "memory|malloc-stats",
+        2, [], [], [], |_, _, out| out.text(memory::allocator_report()), "Show the allocator's own statistics.";
 }
 
 /// Where the bytes in use are. It takes no walk of the data.

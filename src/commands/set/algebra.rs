@@ -6,13 +6,20 @@ use crate::types::Set;
 use crate::types::set::{self, Member};
 
 commands! {
-    "sinter", -2, [Readonly], [keys(1, -1, 1, &[Ro, Read])], [Set], |db, args, out| show(db, args, out, intersection), "Find the members that every set has.";
-    "sunion", -2, [Readonly], [keys(1, -1, 1, &[Ro, Read])], [Set], |db, args, out| show(db, args, out, union), "Find the members that any of the sets has.";
-    "sdiff", -2, [Readonly], [keys(1, -1, 1, &[Ro, Read])], [Set], |db, args, out| show(db, args, out, difference), "Find the members that only the first set has.";
-    "sinterstore", -3, [Write, DenyOom], [key(1, &[Ow, Update]), keys(2, -1, 1, &[Ro, Read])], [Set], |db, args, out| store(db, args, out, intersection), "Store the members that every set has.";
-    "sunionstore", -3, [Write, DenyOom], [key(1, &[Ow, Update]), keys(2, -1, 1, &[Ro, Read])], [Set], |db, args, out| store(db, args, out, union), "Store the members that any of the sets has.";
-    "sdiffstore", -3, [Write, DenyOom], [key(1, &[Ow, Update]), keys(2, -1, 1, &[Ro, Read])], [Set], |db, args, out| store(db, args, out, difference), "Store the members that only the first set has.";
-    "sintercard", -3, [Readonly], [counted(1, 1, &[Ro, Read])], [Set], sintercard, "Count the members that every set has.";
+    "sinter key [key ...]",
+        -2, [Readonly], [keys(1, -1, 1, &[Ro, Read])], [Set], |db, args, out| show(db, args, out, intersection), "Find the members that every set has.";
+    "sunion key [key ...]",
+        -2, [Readonly], [keys(1, -1, 1, &[Ro, Read])], [Set], |db, args, out| show(db, args, out, union), "Find the members that any of the sets has.";
+    "sdiff key [key ...]",
+        -2, [Readonly], [keys(1, -1, 1, &[Ro, Read])], [Set], |db, args, out| show(db, args, out, difference), "Find the members that only the first set has.";
+    "sinterstore destination key [key ...]",
+        -3, [Write, DenyOom], [key(1, &[Ow, Update]), keys(2, -1, 1, &[Ro, Read])], [Set], |db, args, out| store(db, args, out, intersection), "Store the members that every set has.";
+    "sunionstore destination key [key ...]",
+        -3, [Write, DenyOom], [key(1, &[Ow, Update]), keys(2, -1, 1, &[Ro, Read])], [Set], |db, args, out| store(db, args, out, union), "Store the members that any of the sets has.";
+    "sdiffstore destination key [key ...]",
+        -3, [Write, DenyOom], [key(1, &[Ow, Update]), keys(2, -1, 1, &[Ro, Read])], [Set], |db, args, out| store(db, args, out, difference), "Store the members that only the first set has.";
+    "sintercard numkeys key [key ...] [LIMIT limit]",
+        -3, [Readonly], [counted(1, 1, &[Ro, Read])], [Set], sintercard, "Count the members that every set has.";
 }
 
 type Operation = fn(Vec<Option<&Set>>) -> Vec<Member<'_>>;

@@ -13,16 +13,26 @@ use crate::types::set::Member;
 use crate::util::background;
 
 commands! {
-    "sadd", -3, [Write, DenyOom, Fast, ByElement], [key(1, &[Rw, Insert])], [Set], sadd, "Put members into a set.";
-    "srem", -3, [Write, Fast, ByElement], [key(1, &[Rw, Delete])], [Set], srem, "Take members out of a set.";
-    "smove", 4, [Write, Fast], [key(1, &[Rw, Read, Delete]), key(2, &[Rw, Insert])], [Set], smove, "Take a member out of one set and put it into another.";
-    "spop", -2, [Write, Fast], [key(1, &[Rw, Read, Delete])], [Set], spop, "Take random members out of a set.";
-    "scard", 2, [Readonly, Fast], [key(1, &[Ro])], [Set], scard, "Count a set's members.";
-    "sismember", 3, [Readonly, Fast, ByElement], [key(1, &[Ro])], [Set], sismember, "Tell whether a set has a member.";
-    "smismember", -3, [Readonly, Fast, ByElement], [key(1, &[Ro, Read])], [Set], smismember, "Tell which of several members a set has.";
-    "smembers", 2, [Readonly], [key(1, &[Ro, Read])], [Set], smembers, "Read a whole set.";
-    "srandmember", -2, [Readonly], [key(1, &[Ro, Read])], [Set], pick::<Set>, "Pick random members of a set.";
-    "sscan", -3, [Readonly], [key(1, &[Ro, Read])], [Set], sscan, "Read a set a page at a time.";
+    "sadd key member [member ...]",
+        -3, [Write, DenyOom, Fast, ByElement], [key(1, &[Rw, Insert])], [Set], sadd, "Put members into a set.";
+    "srem key member [member ...]",
+        -3, [Write, Fast, ByElement], [key(1, &[Rw, Delete])], [Set], srem, "Take members out of a set.";
+    "smove source destination member",
+        4, [Write, Fast], [key(1, &[Rw, Read, Delete]), key(2, &[Rw, Insert])], [Set], smove, "Take a member out of one set and put it into another.";
+    "spop key [count]",
+        -2, [Write, Fast], [key(1, &[Rw, Read, Delete])], [Set], spop, "Take random members out of a set.";
+    "scard key",
+        2, [Readonly, Fast], [key(1, &[Ro])], [Set], scard, "Count a set's members.";
+    "sismember key member",
+        3, [Readonly, Fast, ByElement], [key(1, &[Ro])], [Set], sismember, "Tell whether a set has a member.";
+    "smismember key member [member ...]",
+        -3, [Readonly, Fast, ByElement], [key(1, &[Ro, Read])], [Set], smismember, "Tell which of several members a set has.";
+    "smembers key",
+        2, [Readonly], [key(1, &[Ro, Read])], [Set], smembers, "Read a whole set.";
+    "srandmember key [count]",
+        -2, [Readonly], [key(1, &[Ro, Read])], [Set], pick::<Set>, "Pick random members of a set.";
+    "sscan key cursor [MATCH pattern] [COUNT count]",
+        -3, [Readonly], [key(1, &[Ro, Read])], [Set], sscan, "Read a set a page at a time.";
 }
 
 const SADD: Event = Event::set("sadd");

@@ -13,13 +13,20 @@ use crate::types::{Set, SortedSet, sorted_set};
 use crate::util::hash::hash;
 
 commands! {
-    "zunion", -3, [Readonly], [counted(1, 1, &[Ro, Read])], [SortedSet], |db, args, out| show(db, args, out, Operation::Union), "Read the members that are in any of several sorted sets.";
-    "zinter", -3, [Readonly], [counted(1, 1, &[Ro, Read])], [SortedSet], |db, args, out| show(db, args, out, Operation::Intersection), "Read the members that are in all of several sorted sets.";
-    "zdiff", -3, [Readonly], [counted(1, 1, &[Ro, Read])], [SortedSet], |db, args, out| show(db, args, out, Operation::Difference), "Read the members of a sorted set that are in none of the others.";
-    "zunionstore", -4, [Write, DenyOom], [key(1, &[Ow, Update]), counted(2, 1, &[Ro, Read])], [SortedSet], |db, args, out| store(db, args, out, Operation::Union), "Save the members that are in any of several sorted sets.";
-    "zinterstore", -4, [Write, DenyOom], [key(1, &[Ow, Update]), counted(2, 1, &[Ro, Read])], [SortedSet], |db, args, out| store(db, args, out, Operation::Intersection), "Save the members that are in all of several sorted sets.";
-    "zdiffstore", -4, [Write, DenyOom], [key(1, &[Ow, Update]), counted(2, 1, &[Ro, Read])], [SortedSet], |db, args, out| store(db, args, out, Operation::Difference), "Save the members of a sorted set that are in none of the others.";
-    "zintercard", -3, [Readonly], [counted(1, 1, &[Ro, Read])], [SortedSet], zintercard, "Count the members that are in all of several sorted sets.";
+    "zunion numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX | COUNT>] [WITHSCORES]",
+        -3, [Readonly], [counted(1, 1, &[Ro, Read])], [SortedSet], |db, args, out| show(db, args, out, Operation::Union), "Read the members that are in any of several sorted sets.";
+    "zinter numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX | COUNT>] [WITHSCORES]",
+        -3, [Readonly], [counted(1, 1, &[Ro, Read])], [SortedSet], |db, args, out| show(db, args, out, Operation::Intersection), "Read the members that are in all of several sorted sets.";
+    "zdiff numkeys key [key ...] [WITHSCORES]",
+        -3, [Readonly], [counted(1, 1, &[Ro, Read])], [SortedSet], |db, args, out| show(db, args, out, Operation::Difference), "Read the members of a sorted set that are in none of the others.";
+    "zunionstore destination numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX | COUNT>]",
+        -4, [Write, DenyOom], [key(1, &[Ow, Update]), counted(2, 1, &[Ro, Read])], [SortedSet], |db, args, out| store(db, args, out, Operation::Union), "Save the members that are in any of several sorted sets.";
+    "zinterstore destination numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX | COUNT>]",
+        -4, [Write, DenyOom], [key(1, &[Ow, Update]), counted(2, 1, &[Ro, Read])], [SortedSet], |db, args, out| store(db, args, out, Operation::Intersection), "Save the members that are in all of several sorted sets.";
+    "zdiffstore destination numkeys key [key ...]",
+        -4, [Write, DenyOom], [key(1, &[Ow, Update]), counted(2, 1, &[Ro, Read])], [SortedSet], |db, args, out| store(db, args, out, Operation::Difference), "Save the members of a sorted set that are in none of the others.";
+    "zintercard numkeys key [key ...] [LIMIT limit]",
+        -3, [Readonly], [counted(1, 1, &[Ro, Read])], [SortedSet], zintercard, "Count the members that are in all of several sorted sets.";
 }
 
 type Scored<'a> = (Member<'a>, f64);

@@ -8,12 +8,18 @@ use crate::types::list::End::{self, Back, Front};
 use crate::types::sorted_set;
 
 commands! {
-    "zpopmin", -2, [Write, Fast], [key(1, &[Rw, Read, Delete])], [SortedSet], |db, args, out| zpop(db, args, out, Front), "Take the lowest members off a sorted set.";
-    "zpopmax", -2, [Write, Fast], [key(1, &[Rw, Read, Delete])], [SortedSet], |db, args, out| zpop(db, args, out, Back), "Take the highest members off a sorted set.";
-    "zmpop", -4, [Write], [counted(1, 1, &[Rw, Read, Delete])], [SortedSet], pop::many::<SortedSet>, "Take members off the first of several sorted sets that has any.";
-    "bzpopmin", -3, [Write, Blocking, Fast], [keys(1, -2, 1, &[Rw, Read, Delete])], [SortedSet], |db, args, out| pop::blocking::<SortedSet>(db, args, out, Front), "Take the lowest member of one of several sorted sets, waiting if need be.";
-    "bzpopmax", -3, [Write, Blocking, Fast], [keys(1, -2, 1, &[Rw, Read, Delete])], [SortedSet], |db, args, out| pop::blocking::<SortedSet>(db, args, out, Back), "Take the highest member of one of several sorted sets, waiting if need be.";
-    "bzmpop", -5, [Write, Blocking], [counted(2, 1, &[Rw, Read, Delete])], [SortedSet], pop::many_blocking::<SortedSet>, "Take members off one of several sorted sets, waiting if need be.";
+    "zpopmin key [count]",
+        -2, [Write, Fast], [key(1, &[Rw, Read, Delete])], [SortedSet], |db, args, out| zpop(db, args, out, Front), "Take the lowest members off a sorted set.";
+    "zpopmax key [count]",
+        -2, [Write, Fast], [key(1, &[Rw, Read, Delete])], [SortedSet], |db, args, out| zpop(db, args, out, Back), "Take the highest members off a sorted set.";
+    "zmpop numkeys key [key ...] <MIN | MAX> [COUNT count]",
+        -4, [Write], [counted(1, 1, &[Rw, Read, Delete])], [SortedSet], pop::many::<SortedSet>, "Take members off the first of several sorted sets that has any.";
+    "bzpopmin key [key ...] timeout",
+        -3, [Write, Blocking, Fast], [keys(1, -2, 1, &[Rw, Read, Delete])], [SortedSet], |db, args, out| pop::blocking::<SortedSet>(db, args, out, Front), "Take the lowest member of one of several sorted sets, waiting if need be.";
+    "bzpopmax key [key ...] timeout",
+        -3, [Write, Blocking, Fast], [keys(1, -2, 1, &[Rw, Read, Delete])], [SortedSet], |db, args, out| pop::blocking::<SortedSet>(db, args, out, Back), "Take the highest member of one of several sorted sets, waiting if need be.";
+    "bzmpop timeout numkeys key [key ...] <MIN | MAX> [COUNT count]",
+        -5, [Write, Blocking], [counted(2, 1, &[Rw, Read, Delete])], [SortedSet], pop::many_blocking::<SortedSet>, "Take members off one of several sorted sets, waiting if need be.";
 }
 
 impl Queue for SortedSet {

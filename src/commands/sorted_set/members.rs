@@ -12,16 +12,26 @@ use crate::types::list::End;
 use crate::util::number::DoubleText;
 
 commands! {
-    "zadd", -4, [Write, DenyOom, Fast, ByLastElement], [key(1, &[Rw, Update])], [SortedSet], |db, args, out| zadd(db, args, out, false), "Give members of a sorted set their scores, adding those that are new.";
-    "zincrby", 4, [Write, DenyOom, Fast, ByLastElement], [key(1, &[Rw, Read, Update])], [SortedSet], |db, args, out| zadd(db, args, out, true), "Add a number to a member's score.";
-    "zrem", -3, [Write, Fast, ByElement], [key(1, &[Rw, Delete])], [SortedSet], zrem, "Take members out of a sorted set.";
-    "zcard", 2, [Readonly, Fast], [key(1, &[Ro])], [SortedSet], zcard, "Count a sorted set's members.";
-    "zscore", 3, [Readonly, Fast, ByElement], [key(1, &[Ro, Read])], [SortedSet], zscore, "Read a member's score.";
-    "zmscore", -3, [Readonly, Fast, ByElement], [key(1, &[Ro, Read])], [SortedSet], zmscore, "Read several members' scores.";
-    "zrank", -3, [Readonly, Fast, ByElement], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| zrank(db, args, out, End::Front), "Tell a member's place, counting from the lowest score.";
-    "zrevrank", -3, [Readonly, Fast, ByElement], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| zrank(db, args, out, End::Back), "Tell a member's place, counting from the highest score.";
-    "zrandmember", -2, [Readonly], [key(1, &[Ro, Read])], [SortedSet], random::pick::<SortedSet>, "Pick members of a sorted set at random.";
-    "zscan", -3, [Readonly], [key(1, &[Ro, Read])], [SortedSet], zscan, "Walk a sorted set a page at a time.";
+    "zadd key [NX | XX] [GT | LT] [CH] [INCR] score member [score member ...]",
+        -4, [Write, DenyOom, Fast, ByLastElement], [key(1, &[Rw, Update])], [SortedSet], |db, args, out| zadd(db, args, out, false), "Give members of a sorted set their scores, adding those that are new.";
+    "zincrby key increment member",
+        4, [Write, DenyOom, Fast, ByLastElement], [key(1, &[Rw, Read, Update])], [SortedSet], |db, args, out| zadd(db, args, out, true), "Add a number to a member's score.";
+    "zrem key member [member ...]",
+        -3, [Write, Fast, ByElement], [key(1, &[Rw, Delete])], [SortedSet], zrem, "Take members out of a sorted set.";
+    "zcard key",
+        2, [Readonly, Fast], [key(1, &[Ro])], [SortedSet], zcard, "Count a sorted set's members.";
+    "zscore key member",
+        3, [Readonly, Fast, ByElement], [key(1, &[Ro, Read])], [SortedSet], zscore, "Read a member's score.";
+    "zmscore key member [member ...]",
+        -3, [Readonly, Fast, ByElement], [key(1, &[Ro, Read])], [SortedSet], zmscore, "Read several members' scores.";
+    "zrank key member [WITHSCORE]",
+        -3, [Readonly, Fast, ByElement], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| zrank(db, args, out, End::Front), "Tell a member's place, counting from the lowest score.";
+    "zrevrank key member [WITHSCORE]",
+        -3, [Readonly, Fast, ByElement], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| zrank(db, args, out, End::Back), "Tell a member's place, counting from the highest score.";
+    "zrandmember key [count [WITHSCORES]]",
+        -2, [Readonly], [key(1, &[Ro, Read])], [SortedSet], random::pick::<SortedSet>, "Pick members of a sorted set at random.";
+    "zscan key cursor [MATCH pattern] [COUNT count]",
+        -3, [Readonly], [key(1, &[Ro, Read])], [SortedSet], zscan, "Walk a sorted set a page at a time.";
 }
 
 /// The options of `ZADD`.

@@ -11,18 +11,30 @@ use crate::commands::prelude::*;
 use crate::types::SortedSet;
 
 commands! {
-    "zrange", -4, [Readonly], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| zrange(db, args, out, None), "Read a range of a sorted set, by rank, score or member.";
-    "zrevrange", -4, [Readonly], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| zrange(db, args, out, Some((By::Rank, DOWN))), "Read a range of ranks, highest score first.";
-    "zrangebyscore", -4, [Readonly], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| zrange(db, args, out, Some((By::Score, UP))), "Read the members between two scores.";
-    "zrevrangebyscore", -4, [Readonly], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| zrange(db, args, out, Some((By::Score, DOWN))), "Read the members between two scores, highest first.";
-    "zrangebylex", -4, [Readonly], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| zrange(db, args, out, Some((By::Lex, UP))), "Read the members between two names, where all scores are equal.";
-    "zrevrangebylex", -4, [Readonly], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| zrange(db, args, out, Some((By::Lex, DOWN))), "Read the members between two names, last first.";
-    "zrangestore", -5, [Write, DenyOom], [key(1, &[Ow, Update]), key(2, &[Ro, Read])], [SortedSet], zrangestore, "Copy a range of a sorted set to a key.";
-    "zcount", 4, [Readonly, Fast], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| count(db, args, out, By::Score), "Count the members between two scores.";
-    "zlexcount", 4, [Readonly, Fast], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| count(db, args, out, By::Lex), "Count the members between two names.";
-    "zremrangebyrank", 4, [Write], [key(1, &[Rw, Delete])], [SortedSet], |db, args, out| remove(db, args, out, By::Rank), "Take out the members between two ranks.";
-    "zremrangebyscore", 4, [Write], [key(1, &[Rw, Delete])], [SortedSet], |db, args, out| remove(db, args, out, By::Score), "Take out the members between two scores.";
-    "zremrangebylex", 4, [Write], [key(1, &[Rw, Delete])], [SortedSet], |db, args, out| remove(db, args, out, By::Lex), "Take out the members between two names.";
+    "zrange key start stop [BYSCORE | BYLEX] [REV] [LIMIT offset count] [WITHSCORES]",
+        -4, [Readonly], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| zrange(db, args, out, None), "Read a range of a sorted set, by rank, score or member.";
+    "zrevrange key start stop [WITHSCORES]",
+        -4, [Readonly], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| zrange(db, args, out, Some((By::Rank, DOWN))), "Read a range of ranks, highest score first.";
+    "zrangebyscore key min max [WITHSCORES] [LIMIT offset count]",
+        -4, [Readonly], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| zrange(db, args, out, Some((By::Score, UP))), "Read the members between two scores.";
+    "zrevrangebyscore key max min [WITHSCORES] [LIMIT offset count]",
+        -4, [Readonly], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| zrange(db, args, out, Some((By::Score, DOWN))), "Read the members between two scores, highest first.";
+    "zrangebylex key min max [LIMIT offset count]",
+        -4, [Readonly], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| zrange(db, args, out, Some((By::Lex, UP))), "Read the members between two names, where all scores are equal.";
+    "zrevrangebylex key max min [LIMIT offset count]",
+        -4, [Readonly], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| zrange(db, args, out, Some((By::Lex, DOWN))), "Read the members between two names, last first.";
+    "zrangestore destination source start stop [BYSCORE | BYLEX] [REV] [LIMIT offset count]",
+        -5, [Write, DenyOom], [key(1, &[Ow, Update]), key(2, &[Ro, Read])], [SortedSet], zrangestore, "Copy a range of a sorted set to a key.";
+    "zcount key min max",
+        4, [Readonly, Fast], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| count(db, args, out, By::Score), "Count the members between two scores.";
+    "zlexcount key min max",
+        4, [Readonly, Fast], [key(1, &[Ro, Read])], [SortedSet], |db, args, out| count(db, args, out, By::Lex), "Count the members between two names.";
+    "zremrangebyrank key start stop",
+        4, [Write], [key(1, &[Rw, Delete])], [SortedSet], |db, args, out| remove(db, args, out, By::Rank), "Take out the members between two ranks.";
+    "zremrangebyscore key min max",
+        4, [Write], [key(1, &[Rw, Delete])], [SortedSet], |db, args, out| remove(db, args, out, By::Score), "Take out the members between two scores.";
+    "zremrangebylex key min max",
+        4, [Write], [key(1, &[Rw, Delete])], [SortedSet], |db, args, out| remove(db, args, out, By::Lex), "Take out the members between two names.";
 }
 
 const UP: bool = false;

@@ -11,10 +11,14 @@ use crate::types::Stream;
 use crate::types::stream::{Counters, Id, NodeLimits, Refusal, Trim, Window, content_name};
 
 commands! {
-    "xadd", -5, [Write, DenyOom, Fast, ByElement], [key(1, &[Rw, Update])], [Stream], xadd, "Add an entry to the end of a stream.";
-    "xidmprecord", 5, [Write, DenyOom, Fast], [key(1, &[Rw, Update])], [Stream], xidmprecord, "Note which idempotent message an entry came from.";
-    "xcfgset", -2, [Write, Fast], [key(1, &[Rw, Update])], [Stream], xcfgset, "Choose how long a stream recognises duplicate messages.";
-    "xsetid", -3, [Write, DenyOom, Fast], [key(1, &[Rw, Update])], [Stream], xsetid, "Overwrite a stream's last ID and counters.";
+    "xadd key [NOMKSTREAM] [KEEPREF | DELREF | ACKED] [IDMPAUTO producer | IDMP producer message] [<MAXLEN | MINID> [= | ~] threshold [LIMIT count]] <* | id> field value [field value ...]",
+        -5, [Write, DenyOom, Fast, ByElement], [key(1, &[Rw, Update])], [Stream], xadd, "Add an entry to the end of a stream.";
+    "xidmprecord key producer message id",
+        5, [Write, DenyOom, Fast], [key(1, &[Rw, Update])], [Stream], xidmprecord, "Note which idempotent message an entry came from.";
+    "xcfgset key [IDMP-DURATION seconds] [IDMP-MAXSIZE count]",
+        -2, [Write, Fast], [key(1, &[Rw, Update])], [Stream], xcfgset, "Choose how long a stream recognises duplicate messages.";
+    "xsetid key last-id [ENTRIESADDED count] [MAXDELETEDID id]",
+        -3, [Write, DenyOom, Fast], [key(1, &[Rw, Update])], [Stream], xsetid, "Overwrite a stream's last ID and counters.";
 }
 
 const XADD: Event = Event::stream("xadd");

@@ -11,8 +11,10 @@ use crate::types::Stream;
 use crate::types::stream::{Delivery, Entry, Id};
 
 commands! {
-    "xclaim", -6, [Write, Fast], [key(1, &[Rw, Update])], [Stream], xclaim, "Hand the named pending entries to a consumer.";
-    "xautoclaim", -6, [Write, Fast], [key(1, &[Rw, Delete])], [Stream], xautoclaim, "Find idle pending entries and hand them to a consumer.";
+    "xclaim key group consumer min-idle id [id ...] [IDLE ms] [TIME unix-ms] [RETRYCOUNT count] [FORCE] [JUSTID] [LASTID id]",
+        -6, [Write, Fast], [key(1, &[Rw, Update])], [Stream], xclaim, "Hand the named pending entries to a consumer.";
+    "xautoclaim key group consumer min-idle start [COUNT count] [JUSTID]",
+        -6, [Write, Fast], [key(1, &[Rw, Delete])], [Stream], xautoclaim, "Find idle pending entries and hand them to a consumer.";
 }
 
 /// `XAUTOCLAIM` looks at no more than this many pending entries for each that it may return.

@@ -7,10 +7,14 @@ use crate::types::Stream;
 use crate::types::stream::{Deletion, References};
 
 commands! {
-    "xtrim", -4, [Write], [key(1, &[Rw, Delete])], [Stream], xtrim, "Drop the oldest entries of a stream.";
-    "xdel", -3, [Write, Fast], [key(1, &[Rw, Delete])], [Stream], xdel, "Take entries out of a stream.";
-    "xdelex", -5, [Write, Fast], [key(1, &[Rw, Delete])], [Stream], xdelex, "Take entries out of a stream, minding the groups that need them.";
-    "xackdel", -6, [Write, Fast], [key(1, &[Rw, Update, Delete])], [Stream], xackdel, "Acknowledge entries, and take them out of the stream.";
+    "xtrim key <MAXLEN | MINID> [= | ~] threshold [LIMIT count] [KEEPREF | DELREF | ACKED]",
+        -4, [Write], [key(1, &[Rw, Delete])], [Stream], xtrim, "Drop the oldest entries of a stream.";
+    "xdel key id [id ...]",
+        -3, [Write, Fast], [key(1, &[Rw, Delete])], [Stream], xdel, "Take entries out of a stream.";
+    "xdelex key [KEEPREF | DELREF | ACKED] IDS count id [id ...]",
+        -5, [Write, Fast], [key(1, &[Rw, Delete])], [Stream], xdelex, "Take entries out of a stream, minding the groups that need them.";
+    "xackdel key group [KEEPREF | DELREF | ACKED] IDS count id [id ...]",
+        -6, [Write, Fast], [key(1, &[Rw, Update, Delete])], [Stream], xackdel, "Acknowledge entries, and take them out of the stream.";
 }
 
 const XDEL: Event = Event::stream("xdel");

@@ -6,11 +6,16 @@ use crate::types::Stream;
 use crate::types::stream::{Group, Id};
 
 commands! {
-    "xgroup|create", -5, [Write, DenyOom], [key(2, &[Rw, Insert])], [Stream], create, "Start a consumer group on a stream.";
-    "xgroup|setid", -5, [Write], [key(2, &[Rw, Update])], [Stream], set_id, "Move a group to another place in its stream.";
-    "xgroup|destroy", 4, [Write], [key(2, &[Rw, Delete])], [Stream], destroy, "Remove a group, with its consumers and pending entries.";
-    "xgroup|createconsumer", 5, [Write, DenyOom], [key(2, &[Rw, Insert])], [Stream], create_consumer, "Add a consumer to a group.";
-    "xgroup|delconsumer", 5, [Write], [key(2, &[Rw, Delete])], [Stream], delete_consumer, "Remove a consumer, with its pending entries.";
+    "xgroup|create key group <id | $> [MKSTREAM] [ENTRIESREAD count]",
+        -5, [Write, DenyOom], [key(2, &[Rw, Insert])], [Stream], create, "Start a consumer group on a stream.";
+    "xgroup|setid key group <id | $> [ENTRIESREAD count]",
+        -5, [Write], [key(2, &[Rw, Update])], [Stream], set_id, "Move a group to another place in its stream.";
+    "xgroup|destroy key group",
+        4, [Write], [key(2, &[Rw, Delete])], [Stream], destroy, "Remove a group, with its consumers and pending entries.";
+    "xgroup|createconsumer key group consumer",
+        5, [Write, DenyOom], [key(2, &[Rw, Insert])], [Stream], create_consumer, "Add a consumer to a group.";
+    "xgroup|delconsumer key group consumer",
+        5, [Write], [key(2, &[Rw, Delete])], [Stream], delete_consumer, "Remove a consumer, with its pending entries.";
 }
 
 const NO_STREAM: Error = Error::new(

@@ -6,9 +6,12 @@ use crate::types::Stream;
 use crate::types::stream::{Consumer, Group, Id, Log};
 
 commands! {
-    "xinfo|stream", -3, [Readonly], [key(2, &[Ro, Read])], [Stream], stream, "Describe a stream.";
-    "xinfo|groups", 3, [Readonly], [key(2, &[Ro, Read])], [Stream], groups, "Describe the groups of a stream.";
-    "xinfo|consumers", 4, [Readonly], [key(2, &[Ro, Read])], [Stream], consumers, "Describe the consumers of a group.";
+    "xinfo|stream key [FULL [COUNT count]]",
+        -3, [Readonly], [key(2, &[Ro, Read])], [Stream], stream, "Describe a stream.";
+    "xinfo|groups key",
+        3, [Readonly], [key(2, &[Ro, Read])], [Stream], groups, "Describe the groups of a stream.";
+    "xinfo|consumers key group",
+        4, [Readonly], [key(2, &[Ro, Read])], [Stream], consumers, "Describe the consumers of a group.";
 }
 
 /// How many items of each list `FULL` shows, unless told otherwise.

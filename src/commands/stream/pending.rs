@@ -8,9 +8,12 @@ use crate::types::Stream;
 use crate::types::stream::{Delivery, Group, Id};
 
 commands! {
-    "xack", -4, [Write, Fast], [key(1, &[Rw, Update])], [Stream], xack, "Say that a group is done with entries.";
-    "xnack", -7, [Write, Fast], [key(1, &[Rw, Update])], [Stream], xnack, "Give pending entries back for any consumer to claim.";
-    "xpending", -3, [Readonly], [key(1, &[Ro, Read])], [Stream], xpending, "List the entries that a group has yet to acknowledge.";
+    "xack key group id [id ...]",
+        -4, [Write, Fast], [key(1, &[Rw, Update])], [Stream], xack, "Say that a group is done with entries.";
+    "xnack key group <SILENT | FAIL | FATAL> IDS count id [id ...] [RETRYCOUNT count] [FORCE]",
+        -7, [Write, Fast], [key(1, &[Rw, Update])], [Stream], xnack, "Give pending entries back for any consumer to claim.";
+    "xpending key group [[IDLE min-idle] start end count [consumer]]",
+        -3, [Readonly], [key(1, &[Ro, Read])], [Stream], xpending, "List the entries that a group has yet to acknowledge.";
 }
 
 /// XACK key group id [id ...]

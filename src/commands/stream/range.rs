@@ -5,9 +5,12 @@ use crate::commands::prelude::*;
 use crate::types::Stream;
 
 commands! {
-    "xlen", 2, [Readonly, Fast], [key(1, &[Ro])], [Stream], xlen, "Count the entries of a stream.";
-    "xrange", -4, [Readonly], [key(1, &[Ro, Read])], [Stream], xrange::<false>, "Read the entries between two IDs.";
-    "xrevrange", -4, [Readonly], [key(1, &[Ro, Read])], [Stream], xrange::<true>, "Read the entries between two IDs, newest first.";
+    "xlen key",
+        2, [Readonly, Fast], [key(1, &[Ro])], [Stream], xlen, "Count the entries of a stream.";
+    "xrange key start end [COUNT count]",
+        -4, [Readonly], [key(1, &[Ro, Read])], [Stream], xrange::<false>, "Read the entries between two IDs.";
+    "xrevrange key end start [COUNT count]",
+        -4, [Readonly], [key(1, &[Ro, Read])], [Stream], xrange::<true>, "Read the entries between two IDs, newest first.";
 }
 
 /// XLEN key

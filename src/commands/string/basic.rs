@@ -7,21 +7,35 @@ use crate::commands::prelude::*;
 use crate::commands::{Access, Keyword, Slot};
 
 commands! {
-    // name, arity, flags, keys, ACL categories, handler, summary
-    "get", 2, [Readonly, Fast], [key(1, &[Ro, Read])], [String], get, "Read a string.";
-    "set", -3, [Write, DenyOom, Brief], [key(1, &[Rw, Read, Update, VariableFlags]).refined_by(set_access)], [String], set, "Store a string.";
-    "setnx", 3, [Write, DenyOom, Fast], [key(1, &[Ow, Insert])], [String], setnx, "Store a string under a key that is new.";
-    "setex", 4, [Write, DenyOom, Brief], [key(1, &[Ow, Update])], [String], |db, args, out| setex(db, args, out, Unit::Ex), "Store a string for some seconds.";
-    "psetex", 4, [Write, DenyOom, Brief], [key(1, &[Ow, Update])], [String], |db, args, out| setex(db, args, out, Unit::Px), "Store a string for some milliseconds.";
-    "getset", 3, [Write, DenyOom, Fast], [key(1, &[Rw, Read, Update])], [String], getset, "Store a string and give back the old one.";
-    "getex", -2, [Write, Fast], [key(1, &[Rw, Read, Update])], [String], getex, "Read a string and change its deadline.";
-    "getdel", 2, [Write, Fast], [key(1, &[Rw, Read, Delete])], [String], getdel, "Read a string and delete it.";
-    "delex", -2, [Write, Fast], [key(1, &[Rw, Delete, VariableFlags]).refined_by(delex_access)], [String], delex, "Delete a key if its value passes a test.";
-    "digest", 2, [Readonly, Fast], [key(1, &[Ro, Read])], [String], digest, "Hash a string, for a later IFDEQ or IFDNE.";
-    "mget", -2, [Readonly, Fast, SplitArray], [keys(1, -1, 1, &[Ro, Read])], [String], mget, "Read several strings.";
-    "mset", -3, [Write, DenyOom, Brief, SplitOk], [keys(1, -1, 2, &[Ow, Update])], [String], mset, "Store several strings.";
-    "msetnx", -3, [Write, DenyOom], [keys(1, -1, 2, &[Ow, Insert])], [String], msetnx, "Store several strings if all their keys are new.";
-    "msetex", -4, [Write, DenyOom], [counted(1, 2, &[Ow, Update])], [String], msetex, "Store several strings with one deadline.";
+    // name and syntax; arity, flags, keys, ACL categories, handler, summary
+    "get key",
+        2, [Readonly, Fast], [key(1, &[Ro, Read])], [String], get, "Read a string.";
+    "set key value [NX | XX | IFEQ value | IFNE value | IFDEQ digest | IFDNE digest] [GET] [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | KEEPTTL]",
+        -3, [Write, DenyOom, Brief], [key(1, &[Rw, Read, Update, VariableFlags]).refined_by(set_access)], [String], set, "Store a string.";
+    "setnx key value",
+        3, [Write, DenyOom, Fast], [key(1, &[Ow, Insert])], [String], setnx, "Store a string under a key that is new.";
+    "setex key seconds value",
+        4, [Write, DenyOom, Brief], [key(1, &[Ow, Update])], [String], |db, args, out| setex(db, args, out, Unit::Ex), "Store a string for some seconds.";
+    "psetex key milliseconds value",
+        4, [Write, DenyOom, Brief], [key(1, &[Ow, Update])], [String], |db, args, out| setex(db, args, out, Unit::Px), "Store a string for some milliseconds.";
+    "getset key value",
+        3, [Write, DenyOom, Fast], [key(1, &[Rw, Read, Update])], [String], getset, "Store a string and give back the old one.";
+    "getex key [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | PERSIST]",
+        -2, [Write, Fast], [key(1, &[Rw, Read, Update])], [String], getex, "Read a string and change its deadline.";
+    "getdel key",
+        2, [Write, Fast], [key(1, &[Rw, Read, Delete])], [String], getdel, "Read a string and delete it.";
+    "delex key [IFEQ value | IFNE value | IFDEQ digest | IFDNE digest]",
+        -2, [Write, Fast], [key(1, &[Rw, Delete, VariableFlags]).refined_by(delex_access)], [String], delex, "Delete a key if its value passes a test.";
+    "digest key",
+        2, [Readonly, Fast], [key(1, &[Ro, Read])], [String], digest, "Hash a string, for a later IFDEQ or IFDNE.";
+    "mget key [key ...]",
+        -2, [Readonly, Fast, SplitArray], [keys(1, -1, 1, &[Ro, Read])], [String], mget, "Read several strings.";
+    "mset key value [key value ...]",
+        -3, [Write, DenyOom, Brief, SplitOk], [keys(1, -1, 2, &[Ow, Update])], [String], mset, "Store several strings.";
+    "msetnx key value [key value ...]",
+        -3, [Write, DenyOom], [keys(1, -1, 2, &[Ow, Insert])], [String], msetnx, "Store several strings if all their keys are new.";
+    "msetex count key value [key value ...] [NX | XX] [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | KEEPTTL]",
+        -4, [Write, DenyOom], [counted(1, 2, &[Ow, Update])], [String], msetex, "Store several strings with one deadline.";
 }
 
 const SET: Event = Event::string("set");

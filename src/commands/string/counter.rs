@@ -5,11 +5,16 @@ use crate::commands::prelude::*;
 use crate::util::number::LongDouble;
 
 commands! {
-    "incr", 2, [Write, DenyOom, Fast], [key(1, &[Rw, Read, Update])], [String], |db, mut args, out| add(db, args.key()?, 1, out), "Add one to an integer.";
-    "decr", 2, [Write, DenyOom, Fast], [key(1, &[Rw, Read, Update])], [String], |db, mut args, out| add(db, args.key()?, -1, out), "Take one from an integer.";
-    "incrby", 3, [Write, DenyOom, Fast], [key(1, &[Rw, Read, Update])], [String], |db, mut args, out| add(db, args.key()?, args.parse()?, out), "Add to an integer.";
-    "decrby", 3, [Write, DenyOom, Fast], [key(1, &[Rw, Read, Update])], [String], decrby, "Take from an integer.";
-    "incrbyfloat", 3, [Write, DenyOom, Fast], [key(1, &[Rw, Read, Update])], [String], incrbyfloat, "Add to a number that may have a fraction.";
+    "incr key",
+        2, [Write, DenyOom, Fast], [key(1, &[Rw, Read, Update])], [String], |db, mut args, out| add(db, args.key()?, 1, out), "Add one to an integer.";
+    "decr key",
+        2, [Write, DenyOom, Fast], [key(1, &[Rw, Read, Update])], [String], |db, mut args, out| add(db, args.key()?, -1, out), "Take one from an integer.";
+    "incrby key amount",
+        3, [Write, DenyOom, Fast], [key(1, &[Rw, Read, Update])], [String], |db, mut args, out| add(db, args.key()?, args.parse()?, out), "Add to an integer.";
+    "decrby key amount",
+        3, [Write, DenyOom, Fast], [key(1, &[Rw, Read, Update])], [String], decrby, "Take from an integer.";
+    "incrbyfloat key amount",
+        3, [Write, DenyOom, Fast], [key(1, &[Rw, Read, Update])], [String], incrbyfloat, "Add to a number that may have a fraction.";
 }
 
 pub const INCRBY: Event = Event::string("incrby");

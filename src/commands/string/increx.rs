@@ -7,7 +7,8 @@ use crate::commands::prelude::*;
 use crate::util::number::LongDouble;
 
 commands! {
-    "increx", -2, [Write, DenyOom, Fast], [key(1, &[Rw, Read, Update])], [String], increx, "Add to a number within bounds, and set its deadline.";
+    "increx key [BYINT amount | BYFLOAT amount] [LBOUND min] [UBOUND max] [SATURATE] [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | PERSIST] [ENX]",
+        -2, [Write, DenyOom, Fast], [key(1, &[Rw, Read, Update])], [String], increx, "Add to a number within bounds, and set its deadline.";
 }
 
 /// What differs between counting in integers and in floats.

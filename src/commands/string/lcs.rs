@@ -10,7 +10,8 @@ use std::ops::Range;
 use crate::commands::prelude::*;
 
 commands! {
-    "lcs", -3, [Readonly], [keys(1, 1, 1, &[Ro, Read])], [String], lcs, "Find the longest subsequence that two strings share.";
+    "lcs key key [LEN] [IDX] [MINMATCHLEN len] [WITHMATCHLEN]",
+        -3, [Readonly], [keys(1, 1, 1, &[Ro, Read])], [String], lcs, "Find the longest subsequence that two strings share.";
 }
 
 const NOT_STRINGS: Error = Error::new("ERR The specified keys must contain string values");

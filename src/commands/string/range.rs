@@ -4,11 +4,16 @@ use crate::commands::Slot;
 use crate::commands::prelude::*;
 
 commands! {
-    "strlen", 2, [Readonly, Fast], [key(1, &[Ro])], [String], strlen, "Count the bytes of a string.";
-    "getrange", 4, [Readonly], [key(1, &[Ro, Read])], [String], getrange, "Read part of a string.";
-    "substr", 4, [Readonly], [key(1, &[Ro, Read])], [String], getrange, "The old name of GETRANGE.";
-    "setrange", 4, [Write, DenyOom], [key(1, &[Rw, Update])], [String], setrange, "Write over part of a string.";
-    "append", 3, [Write, DenyOom, Fast], [key(1, &[Rw, Insert])], [String], append, "Add to the end of a string.";
+    "strlen key",
+        2, [Readonly, Fast], [key(1, &[Ro])], [String], strlen, "Count the bytes of a string.";
+    "getrange key first last",
+        4, [Readonly], [key(1, &[Ro, Read])], [String], getrange, "Read part of a string.";
+    "substr key first last",
+        4, [Readonly], [key(1, &[Ro, Read])], [String], getrange, "The old name of GETRANGE.";
+    "setrange key offset value",
+        4, [Write, DenyOom], [key(1, &[Rw, Update])], [String], setrange, "Write over part of a string.";
+    "append key value",
+        3, [Write, DenyOom, Fast], [key(1, &[Rw, Insert])], [String], append, "Add to the end of a string.";
 }
 
 /// STRLEN key

@@ -8,10 +8,14 @@ use super::{Mode, Prefix, Tracker};
 use crate::commands::prelude::*;
 
 commands! {
-    "client|tracking", -3, [NoScript, Loading, Stale, AllShards, Barrier], [], [Connection], tracking, "Start or stop being told when cached keys change.";
-    "client|caching", 3, [NoScript, Loading, Stale], [], [Connection], caching, "Say whether the next command's keys are to be tracked.";
-    "client|getredir", 2, [NoScript, Loading, Stale], [], [Connection], getredir, "Get the ID of the client that receives this one's invalidations.";
-    "client|trackinginfo", 2, [NoScript, Loading, Stale], [], [Connection], trackinginfo, "Describe this connection's tracking.";
+    "client|tracking <ON | OFF> [REDIRECT id] [PREFIX prefix ...] [BCAST] [OPTIN] [OPTOUT] [NOLOOP]",
+        -3, [NoScript, Loading, Stale, AllShards, Barrier], [], [Connection], tracking, "Start or stop being told when cached keys change.";
+    "client|caching <YES | NO>",
+        3, [NoScript, Loading, Stale], [], [Connection], caching, "Say whether the next command's keys are to be tracked.";
+    "client|getredir",
+        2, [NoScript, Loading, Stale], [], [Connection], getredir, "Get the ID of the client that receives this one's invalidations.";
+    "client|trackinginfo",
+        2, [NoScript, Loading, Stale], [], [Connection], trackinginfo, "Describe this connection's tracking.";
 }
 
 /// CLIENT TRACKING <ON | OFF> [REDIRECT id] [PREFIX prefix ...] [BCAST] [OPTIN] [OPTOUT] [NOLOOP]

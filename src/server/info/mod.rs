@@ -20,7 +20,8 @@ use crate::replication::Replication;
 use crate::script::Scripts;
 
 commands! {
-    "info", -1, [Loading, Stale, AllShards], [], [Dangerous], info, "Report on the server.";
+    "info [section ...]",
+        -1, [Loading, Stale, AllShards], [], [Dangerous], info, "Report on the server.";
 }
 
 #[derive(Default)]

@@ -6,24 +6,40 @@ use crate::sentinel::{Address, Group, HELLO_CHANNEL, Opinion, Refusal, Sentinel,
 use crate::server::info::{self, Report};
 
 commands! {
-    "info", -1, [Loading, Stale, AllShards], [], [Dangerous], report, "Report on the sentinel.";
-    "role", 1, [NoScript, Loading, Stale, Fast], [], [Admin, Dangerous], role, "Say that this is a sentinel, and name its groups.";
-    "publish", 3, [Pubsub, Loading, Stale, Fast], [], [], publish, "Take another sentinel's hello.";
-    "sentinel|myid", 2, [Admin], [], [], |db, _, out| out.value(lock(db.host()).sentinel.id()), "Get this sentinel's ID.";
-    "sentinel|get-master-addr-by-name", 3, [Admin], [], [], address, "Find where to send a group's writes.";
-    "sentinel|masters", 2, [Admin], [], [], primaries, "Describe every group's primary.";
-    "sentinel|master", 3, [Admin], [], [], primary, "Describe one group's primary.";
-    "sentinel|replicas", 3, [Admin], [], [], replicas, "Describe a group's replicas.";
-    "sentinel|slaves", 3, [Admin], [], [], replicas, "The older name of REPLICAS.";
-    "sentinel|sentinels", 3, [Admin], [], [],
+    "info [section ...]",
+        -1, [Loading, Stale, AllShards], [], [Dangerous], report, "Report on the sentinel.";
+    "role",
+        1, [NoScript, Loading, Stale, Fast], [], [Admin, Dangerous], role, "Say that this is a sentinel, and name its groups.";
+    "publish channel message",
+        3, [Pubsub, Loading, Stale, Fast], [], [], publish, "Take another sentinel's hello.";
+    "sentinel|myid",
+        2, [Admin], [], [], |db, _, out| out.value(lock(db.host()).sentinel.id()), "Get this sentinel's ID.";
+    "sentinel|get-master-addr-by-name group",
+        3, [Admin], [], [], address, "Find where to send a group's writes.";
+    "sentinel|masters",
+        2, [Admin], [], [], primaries, "Describe every group's primary.";
+    "sentinel|master group",
+        3, [Admin], [], [], primary, "Describe one group's primary.";
+    "sentinel|replicas group",
+        3, [Admin], [], [], replicas, "Describe a group's replicas.";
+    "sentinel|slaves group",
+        3, [Admin], [], [], replicas, "The older name of REPLICAS.";
+    "sentinel|sentinels group",
+        3, [Admin], [], [],
         |db, args, out| members(db, args, out, |who| matches!(who, Who::Peer(_))), "Describe the other sentinels that watch a group.";
-    "sentinel|info-cache", -2, [Admin], [], [], info_cache, "Show the last INFO of each server, in some groups or in all.";
-    "sentinel|pending-scripts", 2, [Admin], [], [],
+    "sentinel|info-cache [group ...]",
+        -2, [Admin], [], [], info_cache, "Show the last INFO of each server, in some groups or in all.";
+    "sentinel|pending-scripts",
+        2, [Admin], [], [],
         |db, _, out| out.with(|writer| lock(db.host()).scripts.describe(writer, now())), "List the scripts that are running or waiting to.";
-    "sentinel|ckquorum", 3, [Admin], [], [], check_quorum, "Say whether enough sentinels are up to fail a group over.";
-    "sentinel|is-master-down-by-addr", 6, [Admin], [], [], opinion, "For sentinels: ask for an opinion of a primary, and for a vote.";
-    "sentinel|failover", 3, [Admin], [], [], failover, "Replace a primary now, without an election.";
-    "sentinel|simulate-failure", -2, [Admin], [], [], simulate_failure, "For tests: end the process at a point in the next failover.";
+    "sentinel|ckquorum group",
+        3, [Admin], [], [], check_quorum, "Say whether enough sentinels are up to fail a group over.";
+    "sentinel|is-master-down-by-addr ip port epoch run-id",
+        6, [Admin], [], [], opinion, "For sentinels: ask for an opinion of a primary, and for a vote.";
+    "sentinel|failover group",
+        3, [Admin], [], [], failover, "Replace a primary now, without an election.";
+    "sentinel|simulate-failure [CRASH-AFTER-ELECTION | CRASH-AFTER-PROMOTION | HELP ...]",
+        -2, [Admin], [], [], simulate_failure, "For tests: end the process at a point in the next failover.";
 }
 
 pub(super) fn group<'a>(sentinel: &'a Sentinel, name: &[u8]) -> Result<&'a Group> {

@@ -8,13 +8,20 @@ use crate::sentinel::{Address, Fault, Group, Input, MAX_PERIOD, Options, Setting
 use crate::util::glob;
 
 commands! {
-    "sentinel|monitor", 6, [Admin], [], [], monitor, "Start to watch a primary, under a name.";
-    "sentinel|remove", 3, [Admin], [], [], remove, "Stop watching a group.";
-    "sentinel|reset", 3, [Admin], [], [], reset, "Forget the replicas and peers of the groups that match a pattern.";
-    "sentinel|set", -5, [Admin], [], [], set, "Change a group's options.";
-    "sentinel|config", -4, [Admin, AllShards, Barrier], [], [], config, "Show or change the sentinel's own settings.";
-    "sentinel|flushconfig", 2, [Admin], [], [], flush, "Write the state to the file now.";
-    "sentinel|debug", -2, [Admin], [], [], debug, "For tests: show or change the protocol's periods.";
+    "sentinel|monitor group host port quorum",
+        6, [Admin], [], [], monitor, "Start to watch a primary, under a name.";
+    "sentinel|remove group",
+        3, [Admin], [], [], remove, "Stop watching a group.";
+    "sentinel|reset pattern",
+        3, [Admin], [], [], reset, "Forget the replicas and peers of the groups that match a pattern.";
+    "sentinel|set group name value [name value ...]",
+        -5, [Admin], [], [], set, "Change a group's options.";
+    "sentinel|config <GET pattern [pattern ...] | SET name value [name value ...]>",
+        -4, [Admin, AllShards, Barrier], [], [], config, "Show or change the sentinel's own settings.";
+    "sentinel|flushconfig",
+        2, [Admin], [], [], flush, "Write the state to the file now.";
+    "sentinel|debug [name value ...]",
+        -2, [Admin], [], [], debug, "For tests: show or change the protocol's periods.";
 }
 
 /// The one setting of the server's that `SENTINEL CONFIG` reaches.

@@ -7,13 +7,20 @@ use crate::commands::{Blocked, Conditions, PauseReason, Replying};
 use crate::resp::Replies;
 
 commands! {
-    "client|reply", 3, [NoScript, Loading, Stale], [], [Connection], reply, "Turn replies on or off, or skip the next.";
-    "client|no-evict", 3, [Admin, NoScript, Loading, Stale], [], [Connection], no_evict, "Exempt this connection from maxmemory-clients.";
-    "client|no-touch", 3, [NoScript, Loading, Stale], [], [Connection], no_touch, "Keep this connection's commands from counting as uses of keys.";
-    "client|unblock", -3, [Admin, NoScript, Loading, Stale, AllShards], [], [Connection], unblock, "End another connection's blocking command.";
-    "client|pause", -3, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [Connection], pause, "Hold back writes, or all commands, for a while.";
-    "client|unpause", 2, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [Connection], unpause, "End a pause.";
-    "monitor", 1, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [], monitor, "Be shown every command that runs.";
+    "client|reply <ON | OFF | SKIP>",
+        3, [NoScript, Loading, Stale], [], [Connection], reply, "Turn replies on or off, or skip the next.";
+    "client|no-evict <ON | OFF>",
+        3, [Admin, NoScript, Loading, Stale], [], [Connection], no_evict, "Exempt this connection from maxmemory-clients.";
+    "client|no-touch <ON | OFF>",
+        3, [NoScript, Loading, Stale], [], [Connection], no_touch, "Keep this connection's commands from counting as uses of keys.";
+    "client|unblock id [TIMEOUT | ERROR]",
+        -3, [Admin, NoScript, Loading, Stale, AllShards], [], [Connection], unblock, "End another connection's blocking command.";
+    "client|pause milliseconds [WRITE | ALL]",
+        -3, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [Connection], pause, "Hold back writes, or all commands, for a while.";
+    "client|unpause",
+        2, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [Connection], unpause, "End a pause.";
+    "monitor",
+        1, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [], monitor, "Be shown every command that runs.";
 }
 
 /// ON or OFF.

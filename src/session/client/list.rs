@@ -9,9 +9,12 @@ use crate::commands::{Client, ClientKind, Status as ClientStatus};
 use crate::util::number::parse_i64;
 
 commands! {
-    "client|info", 2, [NoScript, Loading, Stale, AllShards, Barrier], [], [Connection], info, "Describe this connection.";
-    "client|list", -2, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [Connection], list, "Describe the connections.";
-    "client|kill", -3, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [Connection], kill, "Close connections.";
+    "client|info",
+        2, [NoScript, Loading, Stale, AllShards, Barrier], [], [Connection], info, "Describe this connection.";
+    "client|list [TYPE type | ID id [id ...]]",
+        -2, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [Connection], list, "Describe the connections.";
+    "client|kill <addr | ID id | TYPE type | USER name | ADDR addr | LADDR addr | MAXAGE seconds | SKIPME <YES | NO> ...>",
+        -3, [Admin, NoScript, Loading, Stale, AllShards, Barrier], [], [Connection], kill, "Close connections.";
 }
 
 impl FromArg for ClientKind {

@@ -6,10 +6,14 @@ pub mod list;
 use crate::commands::prelude::*;
 
 commands! {
-    "client|id", 2, [NoScript, Loading, Stale], [], [Connection], id, "Get the connection's ID.";
-    "client|setname", 3, [NoScript, Loading, Stale], [], [Connection], setname, "Name the connection.";
-    "client|getname", 2, [NoScript, Loading, Stale], [], [Connection], getname, "Get the connection's name.";
-    "client|setinfo", 4, [NoScript, Loading, Stale], [], [Connection], setinfo, "Say which client library this is.";
+    "client|id",
+        2, [NoScript, Loading, Stale], [], [Connection], id, "Get the connection's ID.";
+    "client|setname name",
+        3, [NoScript, Loading, Stale], [], [Connection], setname, "Name the connection.";
+    "client|getname",
+        2, [NoScript, Loading, Stale], [], [Connection], getname, "Get the connection's name.";
+    "client|setinfo <LIB-NAME name | LIB-VER version>",
+        4, [NoScript, Loading, Stale], [], [Connection], setinfo, "Say which client library this is.";
 }
 
 /// CLIENT ID
