@@ -11,6 +11,7 @@ mod cache;
 mod cluster;
 mod connections;
 mod histories;
+mod layers;
 mod lifecycle;
 mod manual;
 mod memory;
