@@ -56,5 +56,6 @@ fn set(db: &mut Db, args: Args, out: Reply) -> Result {
 fn resetstat(db: &mut Db, _: Args, out: Reply) -> Result {
     db.host().stats.iter().for_each(|stats| stats.reset());
     db.host().resident.forget_peak();
+    crate::util::background::forget_freed();
     out.ok()
 }

@@ -69,6 +69,7 @@ pub use self::event::Event;
 pub use self::gate::Conditions;
 pub use self::host::{Chore, Host, Runtime, Services};
 pub use self::key_spec::{Access, Begin, Find, Found, KeySpec, key_specs};
+pub use self::keys::basic::encoding_of;
 pub use self::keys::dump::open_payload;
 pub use self::latency::Distribution;
 pub use self::pause::Reason as PauseReason;

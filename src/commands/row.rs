@@ -112,7 +112,7 @@ named! {
         SplitSum,
         /// Likewise, with replies that are all `OK`.
         SplitOk,
-        /// It is as quick as a `Fast` one when its request is small, although Redis does not say so.
+        /// It is quick when its request is small. [`Flag::Fast`] implies it, unless it can block.
         Brief,
         /// Its second argument is an element to look up, which is worth prefetching.
         ByElement,
@@ -151,6 +151,33 @@ named! {
         Transaction = "transaction",
         Scripting = "scripting",
         Bloom = "bloom",
+    }
+}
+
+impl Category {
+    /// The headings under which manuals list commands: that of the first category that applies.
+    pub const GROUPS: &[(Self, &str)] = &[
+        (Self::String, "string"),
+        (Self::Bitmap, "bitmap"),
+        (Self::HyperLogLog, "hyperloglog"),
+        (Self::Hash, "hash"),
+        (Self::List, "list"),
+        (Self::Set, "set"),
+        (Self::SortedSet, "sorted-set"),
+        (Self::Geo, "geo"),
+        (Self::Stream, "stream"),
+        (Self::Bloom, "bf"),
+        (Self::Pubsub, "pubsub"),
+        (Self::Scripting, "scripting"),
+        (Self::Transaction, "transactions"),
+        (Self::Keyspace, "generic"),
+        (Self::Connection, "connection"),
+    ];
+
+    /// Whether its commands' keys hold more than strings.
+    pub fn is_of_collections(self) -> bool {
+        use Category::*;
+        matches!(self, List | Set | Hash | SortedSet | Stream | Geo | Bloom)
     }
 }
 

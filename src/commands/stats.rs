@@ -57,16 +57,21 @@ counters! {
     CommandStats {
         /// Made on first use: most commands are never sent.
         latencies: OnceLock<Box<Histogram>>,
+        slow: SlowStats,
     }
     calls,
     /// In units of the host's clock.
     ticks,
     rejected,
     failed,
-    /// Of the calls that reached the slow log.
-    slow_calls,
-    slow_micros,
-    slowest_micros,
+}
+
+counters! {
+    SlowStats {}
+    /// Those that reached the slow log.
+    calls,
+    micros,
+    most_micros,
 }
 
 /// Counts of durations in ticks, in eight buckets to each doubling.
@@ -104,14 +109,9 @@ impl CommandStats {
         }
     }
 
-    pub fn note_slow(&self, micros: u64) {
-        self.slow_calls.add(1);
-        self.slow_micros.add(micros as usize);
-        self.slowest_micros.0.fetch_max(micros, Relaxed);
-    }
-
     fn reset(&self) {
         self.reset_counters();
+        self.slow.reset_counters();
         self.latencies
             .get()
             .inspect(|histogram| histogram.0.iter().for_each(Counter::reset));
@@ -128,6 +128,8 @@ counters! {
         /// Changes to the bytes that clients hold. They wrap, and only the sum means anything.
         client_bytes: Counter,
         clients: ClientGauges,
+        /// Of all commands, so that `INFO` need not visit each.
+        slow: SlowStats,
     }
     hits,
     misses,
@@ -189,6 +191,14 @@ impl Stats {
             .sum()
     }
 
+    pub(super) fn note_slow(&self, command: usize, micros: u64) {
+        for slow in [&self.slow, &self.commands[command].slow] {
+            slow.calls.add(1);
+            slow.micros.add(micros as usize);
+            slow.most_micros.0.fetch_max(micros, Relaxed);
+        }
+    }
+
     #[cold]
     pub fn count_error(&self, text: &[u8]) {
         self.error_replies.add(1);
@@ -204,6 +214,7 @@ impl Stats {
 
     pub fn reset(&self) {
         self.reset_counters();
+        self.slow.reset_counters();
         self.commands.iter().for_each(CommandStats::reset);
         self.errors.lock().clear();
     }

@@ -166,6 +166,7 @@ fn release_blocked_clients(db: &mut Db) {
             && let Some(blocked) = Blocked::claim(&waiter, host)
         {
             let mut reply = Replies::default();
+            blocked.count(db.stats(), db.config());
             db.fail(blocked.command, &UNBLOCKED, &mut reply, 0);
             host.runtime.answer(blocked.client, reply);
             host.runtime.dismiss(blocked.client);

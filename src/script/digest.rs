@@ -7,11 +7,9 @@ pub struct Digest([u8; 40]);
 
 impl Digest {
     pub fn of(source: &[u8]) -> Self {
-        let hash = Sha1::digest(source);
-        Self(std::array::from_fn(|at| {
-            let nibble = hash[at / 2] >> if at % 2 == 0 { 4 } else { 0 } & 0xf;
-            b"0123456789abcdef"[usize::from(nibble)]
-        }))
+        let mut digits = [0; 40];
+        hex::encode_to_slice(Sha1::digest(source), &mut digits).expect("two digits a byte");
+        Self(digits)
     }
 
     /// A name as a client gave it, in either case.

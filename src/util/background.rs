@@ -64,3 +64,8 @@ pub fn pending() -> usize {
 pub fn freed() -> usize {
     FREED.load(Relaxed)
 }
+
+/// Starts the count of [`freed`] again.
+pub fn forget_freed() {
+    FREED.store(0, Relaxed);
+}

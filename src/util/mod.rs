@@ -1,6 +1,7 @@
 //! Small tools that know nothing of the rest of the server.
 
 pub mod background;
+pub mod bytes;
 pub mod cpu;
 pub mod file;
 pub mod glob;
@@ -14,4 +15,3 @@ pub mod words;
 
 /// The release whose behaviour Baton has, and which it reports to clients and in files.
 pub const REDIS_VERSION: &str = "8.8.0";
-pub mod bytes;

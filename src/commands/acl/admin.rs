@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::rules::{BadRule, Fault, is_user_name};
 use super::selector::Selector;
-use super::{DEFAULT_NAME, Reason, User, Vocabulary, file, hex};
+use super::{DEFAULT_NAME, Reason, User, Vocabulary, file};
 use crate::commands::prelude::*;
 use crate::commands::{Category, Client, Host, Topic};
 
@@ -227,5 +227,5 @@ fn genpass(_: &mut Db, mut args: Args, out: Reply) -> Result {
     };
     let mut random = vec![0; bits.div_ceil(8)];
     getrandom::fill(&mut random).map_err(|error| format!("ERR {error}"))?;
-    out.value(&hex(&random)[..bits.div_ceil(4)])
+    out.value(&hex::encode(random)[..bits.div_ceil(4)])
 }

@@ -171,6 +171,23 @@ mod tests {
     }
 
     #[test]
+    fn rules_for_what_only_redis_has_are_kept_but_misspellings_are_refused() {
+        let load = |rules| saved(format!("user u {rules}").as_bytes(), &commands(), false);
+        let rules = "+@json -@search -arset +vadd|k +json.get -ft.config|set -cluster|migration";
+        assert!(load(rules).unwrap().ends_with(rules.as_bytes()));
+        for rule in [
+            "+@jsn",
+            "+@json|x",
+            "-arsett",
+            "+json.",
+            "+json",
+            "-cluster|migrate",
+        ] {
+            assert!(load(rule).is_err(), "{rule}");
+        }
+    }
+
+    #[test]
     fn faults_name_their_line_and_no_password() {
         let text = b"user a secret\nuser b <secret\n\nsecret\nuser c (>secret\nuser d +gte\nu\0s\0";
         let faults = saved(text, &commands(), false).unwrap_err();

@@ -148,10 +148,3 @@ impl Acl {
         self.edit(|users| users.put(user));
     }
 }
-
-fn hex(bytes: &[u8]) -> Vec<u8> {
-    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
-    digits
-        .map(|digit| b"0123456789abcdef"[usize::from(digit)])
-        .collect()
-}

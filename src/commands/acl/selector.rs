@@ -5,6 +5,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::pattern::Pattern;
 use super::rules::{Fault, Vocabulary, is_one_word};
 use super::{Denial, Reason};
+use crate::commands::table::is_lacking;
 use crate::commands::{Access, Args, Category, Command, Flag, Found, KeySpec, Route};
 
 bitflags::bitflags! {
@@ -110,8 +111,7 @@ impl Selector {
         allows: bool,
         Vocabulary { commands, .. }: Vocabulary,
     ) -> Result<(), Fault> {
-        if let [b'@', category @ ..] = name {
-            let category = Category::named(category).ok_or(Fault::UnknownName)?;
+        if let Some(category) = name.strip_prefix(b"@").and_then(Category::named) {
             let members = commands.all().iter().filter(|it| it.is_in(category));
             members.for_each(|command| self.set_command(command, allows));
             return Ok(());
@@ -120,6 +120,9 @@ impl Selector {
             self.set_command(command, allows);
             let is_part = |rule: &[u8]| matches!(rule.strip_prefix(name), Some([b'|', ..]));
             self.command_rules.retain(|rule, _| !is_part(rule));
+            return Ok(());
+        }
+        if is_lacking(name) {
             return Ok(());
         }
         let bar = memchr::memrchr(b'|', name).filter(|_| allows);

@@ -4,16 +4,16 @@ use indexmap::IndexSet;
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
+use super::Denial;
 use super::rules::{self, BadRule, Fault, Vocabulary};
 use super::selector::Selector;
-use super::{Denial, hex};
 use crate::commands::{Args, Command};
 
 /// A password's SHA-256, in hexadecimal. The password itself is never kept.
 type PasswordHash = Box<[u8]>;
 
 fn hash(password: &[u8]) -> PasswordHash {
-    hex(&Sha256::digest(password)).into()
+    hex::encode(Sha256::digest(password)).into_bytes().into()
 }
 
 fn checked_hash(text: &[u8]) -> Result<PasswordHash, Fault> {

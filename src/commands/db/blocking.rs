@@ -9,8 +9,8 @@
 //! own, which gets its ticket before the writer is answered.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -18,8 +18,9 @@ use parking_lot::Mutex;
 use super::{Db, Frame};
 use crate::commands::slowlog::SlowCommand;
 use crate::commands::{
-    Address, Caller, Command, Error, Flag, Host, Notice, Replied, Reply, Result,
+    Address, Caller, Command, Error, Flag, Host, Notice, Replied, Reply, Result, Stats,
 };
+use crate::config::Config;
 use crate::resp::{Replies, Writer};
 use crate::shard::{Interest, Interests, Key, ShardSet, Waiter};
 use crate::util::number::{LongDouble, parse_i64};
@@ -94,6 +95,8 @@ impl Timeout {
     }
 }
 
+const UNTIMED: u64 = u64::MAX;
+
 /// A waiter's wish.
 pub struct Blocked {
     pub client: Address,
@@ -102,6 +105,8 @@ pub struct Blocked {
     wait: Box<dyn Wait>,
     /// Whether it concerns keys on several shards.
     is_spanning: AtomicBool,
+    /// For a wait on keys, how long its command ran before it. Other commands are counted at once.
+    pub(super) ticks: AtomicU64,
     /// Its entry for the slow log, if it was slow before it blocked.
     pub(super) slow: Mutex<Option<Box<SlowCommand>>>,
 }
@@ -133,6 +138,14 @@ impl Blocked {
             let mut reply = Replies::default();
             blocked.time_out(&mut reply);
             host.runtime.answer(blocked.client, reply);
+        }
+    }
+
+    /// Counts the call, as whoever has claimed a wait on keys must if it answers for the command.
+    pub fn count(&self, stats: &Stats, config: &Config) {
+        let ticks = self.ticks.load(Relaxed);
+        if ticks != UNTIMED {
+            stats.commands[self.command.id].note_calls(1, ticks, config.latency_tracking);
         }
     }
 
@@ -184,6 +197,7 @@ impl Db<'_> {
         }
         // Whoever else can claim it needs one of these shards, or this step to have retired.
         Blocked::of(&waiter).set_spanning(shards.has_several(), host);
+        self.new_waiter = Some(waiter);
         Ok(replied)
     }
 
@@ -201,6 +215,7 @@ impl Db<'_> {
             command: self.command(),
             wait: Box::new(wait),
             is_spanning: AtomicBool::new(false),
+            ticks: AtomicU64::new(UNTIMED),
             slow: Mutex::default(),
         }));
         self.host.blocked_clients.fetch_add(1, Relaxed);
@@ -305,13 +320,12 @@ impl Db<'_> {
             command: Some(blocked.command),
             ..Frame::default()
         };
-        if self.admit_waiter(blocked, (key, blocked.wait.destination()), &mut reply)
-            && let Err(error) =
-                blocked
-                    .wait
-                    .serve(self, key, Reply::new(&mut reply, blocked.caller.protocol))
-        {
-            self.fail(blocked.command, &error, &mut reply, 0);
+        if self.admit_waiter(blocked, (key, blocked.wait.destination()), &mut reply) {
+            blocked.count(self.stats, self.config());
+            let out = Reply::new(&mut reply, blocked.caller.protocol);
+            if let Err(error) = blocked.wait.serve(self, key, out) {
+                self.fail(blocked.command, &error, &mut reply, 0);
+            }
         }
         if self.caller.tracking.remembers() && blocked.command.flags.has(Flag::Readonly) {
             self.track_read(key, blocked.client.id);

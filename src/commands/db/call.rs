@@ -1,8 +1,9 @@
 //! Runs steps and commands, with what surrounds each: the journal, errors, and statistics.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::{BRIEF_BYTES, Call, Db, Frame};
+use super::{BRIEF_BYTES, Blocked, Call, Db, Frame};
 use crate::commands::{Caller, Client, Command, Error, Flag, Notice, Reply, Result};
 use crate::resp::{Replies, Writer};
 use crate::util::time::Millis;
@@ -107,9 +108,10 @@ impl<'a> Db<'a> {
         // Those before a brief command are its neighbours. Those before any other are its own calls.
         let ticks = reading.saturating_sub(began + if is_brief { shared } else { 0 });
         let stats = &self.stats.commands[call.command.id];
-        match call.is_counted {
-            true => self.stopwatch.note(stats, ticks),
-            false => stats.ticks.add(ticks as usize),
+        match self.new_waiter.take() {
+            Some(waiter) => Blocked::of(&waiter).ticks.store(ticks, Relaxed),
+            None if call.is_counted => self.stopwatch.note(stats, ticks),
+            None => stats.ticks.add(ticks as usize),
         }
         if ticks >= self.observed_from {
             self.observe(call, ticks, replies, start);

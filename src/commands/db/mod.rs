@@ -41,12 +41,12 @@ pub use self::slot::{Slot, Write};
 use super::acl::Guard;
 use super::stopwatch::Stopwatch;
 use super::{
-    Args, Caller, Chore, Client, Command, Effects, Error, Flag, Flags, Host, Notice, Readers,
-    Result, Stats,
+    Args, Caller, Chore, Client, Command, Effects, Error, Flag, Host, Notice, Readers, Result,
+    Stats,
 };
 use crate::config::Config;
 use crate::resp::MAX_INPUT;
-use crate::shard::{Database, Key, Meter, OwnedKey, Shard, ShardSet};
+use crate::shard::{Database, Key, Meter, OwnedKey, Shard, ShardSet, Waiter};
 use crate::types::Hash;
 use crate::util::time::Millis;
 
@@ -80,8 +80,7 @@ impl Call<'_> {
     /// Whether it does a small and fixed amount of work, unless its reply shows otherwise.
     #[inline(always)]
     fn is_brief(&self) -> bool {
-        const BRIEF: Flags = Flags::of(&[Flag::Fast, Flag::Brief]);
-        self.command.flags.has_any(BRIEF) && self.operands.extent() <= BRIEF_BYTES
+        self.command.flags.has(Flag::Brief) && self.operands.extent() <= BRIEF_BYTES
     }
 }
 
@@ -123,6 +122,8 @@ pub struct Db<'a> {
     readers: Readers,
     /// Keys that this step changed and that have waiters, each with its database.
     ready: Vec<(u16, OwnedKey)>,
+    /// Left by the running command, which is then counted only when the wait ends.
+    new_waiter: Option<Arc<Waiter>>,
     /// Whether any client has tracking on, and what this step has yet to tell those that do.
     is_tracking: bool,
     stale: Vec<Stale>,
@@ -163,6 +164,7 @@ impl<'a> Db<'a> {
             guard: Guard::default(),
             readers: Readers::all(),
             ready: Vec::new(),
+            new_waiter: None,
             is_tracking: host.tracking.is_used(),
             stale: Vec::new(),
             hash_view: None,

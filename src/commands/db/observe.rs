@@ -60,7 +60,7 @@ impl Db<'_> {
                 self.client,
                 self.config(),
             ));
-            self.stats.commands[call.command.id].note_slow(micros);
+            self.stats.note_slow(call.command.id, micros);
         }
         if !call.command.flags.has(Flag::SkipMonitor) {
             self.show_to_monitors(call);

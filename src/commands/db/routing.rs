@@ -125,8 +125,9 @@ impl Db<'_> {
                 None => Refusal::Unserved,
             };
             if let Some(known) = self.host.client(client.id as i64)
-                && Blocked::claim(&waiter, self.host).is_some()
+                && let Some(blocked) = Blocked::claim(&waiter, self.host)
             {
+                blocked.count(self.stats, self.config());
                 let error = refusal.error(&known, self.config());
                 self.stats.count_error(error.text());
                 let mut writer = Writer::new(&mut self.effects.notices.text, caller.protocol);

@@ -48,23 +48,6 @@ impl Encode for Docs {
 impl Command {
     /// The heading under which manuals list it.
     pub fn group(&self) -> &'static str {
-        const BY_CATEGORY: &[(Category, &str)] = &[
-            (Category::String, "string"),
-            (Category::Bitmap, "bitmap"),
-            (Category::HyperLogLog, "hyperloglog"),
-            (Category::Hash, "hash"),
-            (Category::List, "list"),
-            (Category::Set, "set"),
-            (Category::SortedSet, "sorted-set"),
-            (Category::Geo, "geo"),
-            (Category::Stream, "stream"),
-            (Category::Bloom, "bf"),
-            (Category::Pubsub, "pubsub"),
-            (Category::Scripting, "scripting"),
-            (Category::Transaction, "transactions"),
-            (Category::Keyspace, "generic"),
-            (Category::Connection, "connection"),
-        ];
         match self.name.split('|').next().unwrap_or_default() {
             "sort" | "sort_ro" | "wait" | "waitaof" => "generic",
             "command" | "dbsize" | "flushall" | "flushdb" | "swapdb" => "server",
@@ -73,7 +56,7 @@ impl Command {
             "sentinel" => "sentinel",
             _ => {
                 let typical = self.subcommands.first().copied().unwrap_or(self);
-                let found = BY_CATEGORY.iter().find(|(it, _)| typical.is_in(*it));
+                let found = Category::GROUPS.iter().find(|(it, _)| typical.is_in(*it));
                 found.map_or("server", |(_, group)| group)
             }
         }

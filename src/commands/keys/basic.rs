@@ -71,17 +71,15 @@ fn examine<'d>(db: &'d mut Db, key: Key) -> Option<&'d Entry> {
 
 /// OBJECT ENCODING key
 fn encoding(db: &mut Db, mut args: Args, out: Reply) -> Result {
-    out.value(
-        examine(db, args.key()?).map(|entry| match entry.as_collection() {
-            Some(collection) => collection.encoding_name(),
-            None => string_encoding(entry),
-        }),
-    )
+    out.value(examine(db, args.key()?).map(encoding_of))
 }
 
-/// What Redis calls such a string when it has just been set.
-fn string_encoding(entry: &Entry) -> &'static str {
+/// What Redis calls the like form of a value, or of a string that has just been set.
+pub fn encoding_of(entry: &Entry) -> &'static str {
     const MAX_EMBEDDED: usize = 41;
+    if let Some(collection) = entry.as_collection() {
+        return collection.encoding_name();
+    }
     let value = entry.as_string().unwrap_or_default();
     match parse_i64(&value) {
         Some(_) => "int",

@@ -44,6 +44,7 @@ impl Clients {
             let waiter = connection.wait.as_ref().map(|wait| &*wait.waiter);
             // If the claim fails, an answer is on its way.
             if let Some(blocked) = waiter.and_then(|waiter| Blocked::claim(waiter, self.host)) {
+                blocked.count(self.stats, &self.host.config.load());
                 if !connection.session.caller.is_muted() {
                     blocked.time_out(&mut connection.output);
                 }

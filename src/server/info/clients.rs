@@ -16,41 +16,41 @@ pub fn clients(db: &Db, report: &mut Report) {
     let loops = (host.stats.iter().map(|stats| &stats.clients)).filter(|it| it.connected.get() > 0);
     let each = |gauge: fn(&ClientGauges) -> &Counter| loops.clone().map(move |it| gauge(it).get());
     report
-        .field(
+        .number(
             "connected_clients",
             host.clients
                 .len()
                 .saturating_sub(Replication::of(host).replicas()),
         )
-        .field("maxclients", db.config().maxclients)
-        .field("blocked_clients", host.count_blocked_clients())
-        .field(
+        .number("maxclients", db.config().maxclients)
+        .number("blocked_clients", host.count_blocked_clients())
+        .number(
             "client_recent_max_input_buffer",
             each(|it| &it.most_input).fold(0, u64::max),
         )
-        .field(
+        .number(
             "client_recent_max_output_buffer",
             each(|it| &it.most_output).fold(0, u64::max),
         )
-        .field(
+        .number(
             "tracking_clients",
             host.tracking.trackers.read().by_id.len(),
         )
-        .field("pubsub_clients", each(|it| &it.subscribed).sum::<u64>())
-        .field("watching_clients", each(|it| &it.watching).sum::<u64>())
-        .field(
+        .number("pubsub_clients", each(|it| &it.subscribed).sum::<u64>())
+        .number("watching_clients", each(|it| &it.watching).sum::<u64>())
+        .number(
             "clients_in_timeout_table",
             each(|it| &it.timed).sum::<u64>(),
         )
-        .field(
+        .number(
             "total_watched_keys",
             count(|part| part.watchers.keys().count()),
         )
-        .field(
+        .number(
             "total_blocking_keys",
             count(|part| part.waiters.keys().count()),
         )
-        .field(
+        .number(
             "total_blocking_keys_on_nokey",
             count(|part| part.deletion_waiters.keys().count()),
         );

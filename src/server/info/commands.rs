@@ -25,14 +25,14 @@ pub fn calls(db: &Db, report: &mut Report) {
         let mut line = format!(
             "calls={calls},usec={micros},usec_per_call={mean:.2},rejected_calls={rejected},failed_calls={failed}"
         );
-        if let slow @ 1.. = total(|s| &s.slow_calls) {
-            let sum = total(|s| &s.slow_micros) as f64 / 1000.0;
-            let max = each(|s| &s.slowest_micros).fold(0, u64::max) as f64 / 1000.0;
+        if let slow @ 1.. = total(|s| &s.slow.calls) {
+            let sum = total(|s| &s.slow.micros) as f64 / 1000.0;
+            let max = each(|s| &s.slow.most_micros).fold(0, u64::max) as f64 / 1000.0;
             line += &format!(
                 ",slowlog_count={slow},slowlog_time_ms_sum={sum:.2},slowlog_time_ms_max={max:.2}"
             );
         }
-        report.field(format_args!("cmdstat_{}", command.name), line);
+        report.field(&format!("cmdstat_{}", command.name), line);
     }
 }
 
@@ -45,7 +45,7 @@ pub fn latencies(db: &Db, report: &mut Report) {
         if let Some(durations) = Distribution::of(db.host(), command) {
             let show = |&rank| format!("p{rank}={:.3}", durations.percentile(rank) as f64 / 1000.0);
             report.field(
-                format_args!("latency_percentiles_usec_{}", command.name),
+                &format!("latency_percentiles_usec_{}", command.name),
                 percentiles.iter().map(show).collect::<Vec<_>>().join(","),
             );
         }
@@ -63,9 +63,6 @@ pub fn errors(db: &Db, report: &mut Report) {
         }
     }
     for (code, count) in totals {
-        report.field(
-            format_args!("errorstat_{code}"),
-            format_args!("count={count}"),
-        );
+        report.field(&format!("errorstat_{code}"), format_args!("count={count}"));
     }
 }

@@ -15,7 +15,7 @@ pub fn keyspace(db: &Db, report: &mut Report) {
                 .sum();
             let mean_ttl = (sum / expires.max(1) as i128 - i128::from(db.now())).max(0);
             report.field(
-                format_args!("db{index}"),
+                &format!("db{index}"),
                 format_args!("keys={keys},expires={expires},avg_ttl={mean_ttl},subexpiry={hashes}"),
             );
         }

@@ -24,7 +24,6 @@ commands! {
         -1, [Loading, Stale, AllShards], [], [Dangerous], info, "Report on the server.";
 }
 
-#[derive(Default)]
 pub struct Report(String);
 
 impl Report {
@@ -38,11 +37,33 @@ impl Report {
         self.0
     }
 
-    pub fn field(&mut self, name: impl Display, value: impl Display) -> &mut Self {
-        write!(self.0, "{name}:{value}\r\n").expect("writing to a string");
+    #[inline]
+    pub fn field(&mut self, name: &str, value: impl Display) -> &mut Self {
+        self.line(name, |text| {
+            write!(text, "{value}").expect("writing to a string")
+        })
+    }
+
+    /// Quicker than [`Self::field`].
+    #[inline]
+    pub fn number(&mut self, name: &str, value: impl itoa::Integer) -> &mut Self {
+        self.line(name, |text| {
+            text.push_str(itoa::Buffer::new().format(value))
+        })
+    }
+
+    #[inline]
+    fn line(&mut self, name: &str, write_value: impl FnOnce(&mut String)) -> &mut Self {
+        self.0.push_str(name);
+        self.0.push(':');
+        write_value(&mut self.0);
+        self.0.push_str("\r\n");
         self
     }
 }
+
+/// Enough for the default sections.
+const USUAL_SIZE: usize = 6 << 10;
 
 type Section = fn(&Db, &mut Report);
 
@@ -84,7 +105,7 @@ pub fn selection(args: Args) -> impl Fn(&str, bool) -> bool {
 
 /// The sections that are wanted. The step must hold every shard.
 pub fn report(db: &Db, is_wanted: impl Fn(&str, bool) -> bool) -> Report {
-    let mut report = Report::default();
+    let mut report = Report(String::with_capacity(USUAL_SIZE));
     for &(title, is_default, section) in SECTIONS {
         if is_wanted(title, is_default) {
             section(db, report.heading(title));
@@ -100,7 +121,7 @@ fn memory(db: &Db, report: &mut Report) {
         Replication::of(db.host()).backlog_bytes(),
     );
     for (name, value) in db.host().service::<Scripts>().info() {
-        report.field(name, value);
+        report.number(name, value);
     }
 }
 

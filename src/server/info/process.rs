@@ -47,9 +47,9 @@ pub fn server(db: &Db, report: &mut Report) {
         .field("baton_version", VERSION)
         .field("redis_mode", db.config().mode())
         .field("os", &identity.os)
-        .field("arch_bits", usize::BITS)
+        .number("arch_bits", usize::BITS)
         .field("multiplexing_api", identity.backend.get().unwrap_or(&""))
-        .field("process_id", std::process::id())
+        .number("process_id", std::process::id())
         .field(
             "process_supervised",
             if is_under_systemd(config) {
@@ -59,20 +59,20 @@ pub fn server(db: &Db, report: &mut Report) {
             },
         )
         .field("run_id", &identity.run_id)
-        .field("tcp_port", config.port)
-        .field("server_time_usec", time::since_epoch().as_micros())
-        .field("uptime_in_seconds", uptime)
-        .field("uptime_in_days", uptime / 86_400)
-        .field("hz", config.hz)
-        .field("configured_hz", config.hz)
-        .field("lru_clock", db.now() / 1000 % (1 << 24))
+        .number("tcp_port", config.port)
+        .number("server_time_usec", time::since_epoch().as_micros())
+        .number("uptime_in_seconds", uptime)
+        .number("uptime_in_days", uptime / 86_400)
+        .number("hz", config.hz)
+        .number("configured_hz", config.hz)
+        .number("lru_clock", db.now() / 1000 % (1 << 24))
         .field("executable", one_line(&identity.executable))
         .field(
             "config_file",
             config.file.as_ref().map(one_line).unwrap_or_default(),
         )
-        .field("io_threads_active", u8::from(config.io_threads > 1))
-        .field("workers", host.shards);
+        .number("io_threads_active", u8::from(config.io_threads > 1))
+        .number("workers", host.shards);
 }
 
 /// A line for each thread and each shard, which shows how evenly the load and the keys are spread.
@@ -90,7 +90,7 @@ pub fn workers(db: &Db, report: &mut Report) {
             .and_then(|clock| clock.as_ref()?.read())
             .unwrap_or_default();
         report.field(
-            format_args!("{role}_{number}"),
+            &format!("{role}_{number}"),
             format_args!(
                 "clients={},reads={},writes={},commands={},cpu_seconds={:.6}",
                 stats.clients.connected.get(),
@@ -110,7 +110,7 @@ pub fn workers(db: &Db, report: &mut Report) {
     }
     for (number, (keys, expires)) in shards.iter().enumerate() {
         report.field(
-            format_args!("shard_{number}"),
+            &format!("shard_{number}"),
             format_args!("keys={keys},expires={expires}"),
         );
     }
@@ -120,7 +120,7 @@ pub fn cpu(_: &Db, report: &mut Report) {
     for (suffix, usage) in [("", cpu::of_process()), ("_children", cpu::of_children())] {
         for (mode, time) in [("sys", usage.system), ("user", usage.user)] {
             report.field(
-                format_args!("used_cpu_{mode}{suffix}"),
+                &format!("used_cpu_{mode}{suffix}"),
                 format_args!("{:.6}", time.as_secs_f64()),
             );
         }

@@ -1,116 +1,80 @@
 //! The counters of the whole server.
 
 use super::{Rates, Report};
-use crate::commands::{CommandStats, Counter, Db, Stats, Topic};
+use crate::commands::{Counter, Db, Stats, Topic};
+
+type Selector = fn(&Stats) -> &Counter;
+
+/// The fields that are one counter, summed over the threads.
+#[rustfmt::skip]
+const TOTALS: &[(&str, Selector)] = &[
+    ("total_connections_received", |it| &it.connections_received),
+    ("total_net_input_bytes", |it| &it.input_bytes),
+    ("total_net_output_bytes", |it| &it.output_bytes),
+    ("total_net_repl_input_bytes", |it| &it.replication_input_bytes),
+    ("total_net_repl_output_bytes", |it| &it.replication_output_bytes),
+    ("rejected_connections", |it| &it.connections_rejected),
+    ("sync_full", |it| &it.full_syncs),
+    ("sync_partial_ok", |it| &it.partial_syncs),
+    ("sync_partial_err", |it| &it.refused_partial_syncs),
+    ("expired_subkeys", |it| &it.expired_fields),
+    ("expired_keys", |it| &it.expired_keys),
+    ("evicted_keys", |it| &it.evicted_keys),
+    ("evicted_clients", |it| &it.evicted_clients),
+    ("evicted_scripts", |it| &it.evicted_scripts),
+    ("active_defrag_hits", |it| &it.defrag_hits),
+    ("active_defrag_misses", |it| &it.defrag_misses),
+    ("keyspace_hits", |it| &it.hits),
+    ("keyspace_misses", |it| &it.misses),
+    ("total_reads_processed", |it| &it.reads),
+    ("total_writes_processed", |it| &it.writes),
+    ("total_error_replies", |it| &it.error_replies),
+    ("slowlog_commands_count", |it| &it.slow.calls),
+    ("acl_access_denied_auth", |it| &it.denied_logins),
+    ("acl_access_denied_cmd", |it| &it.denied_commands),
+    ("acl_access_denied_key", |it| &it.denied_keys),
+    ("acl_access_denied_channel", |it| &it.denied_channels),
+    ("acl_access_denied_tls_cert", |it| &it.denied_certificates),
+    ("client_query_buffer_limit_disconnections", |it| &it.input_limit_disconnections),
+    ("client_output_buffer_limit_disconnections", |it| &it.output_limit_disconnections),
+];
 
 pub fn stats(db: &Db, report: &mut Report) {
-    let total = |counter: fn(&Stats) -> &Counter| db.host().total(counter);
-    let each = |counter: fn(&CommandStats) -> &Counter| {
-        let commands = db.host().stats.iter().flat_map(|stats| &stats.commands);
-        commands.map(move |command| counter(command).get())
-    };
-    let millis = |micros: u64| format!("{:.2}", micros as f64 / 1000.0);
-    let rates = db.host().service::<Rates>().per_second();
-    let channels = db.host().channels.read();
+    let host = db.host();
+    for (name, counter) in TOTALS {
+        report.number(name, host.total(counter));
+    }
+    let rates = host.service::<Rates>().per_second();
+    let slowest = host.stats.iter().map(|it| it.slow.most_micros.get());
+    for (name, value) in [
+        ("instantaneous_input_kbps", rates.input_bytes / 1024.0),
+        ("instantaneous_output_kbps", rates.output_bytes / 1024.0),
+        (
+            "slowlog_commands_time_ms_max",
+            slowest.fold(0, u64::max) as f64 / 1000.0,
+        ),
+        (
+            "slowlog_commands_time_ms_sum",
+            host.total(|it| &it.slow.micros) as f64 / 1000.0,
+        ),
+    ] {
+        report.field(name, format_args!("{value:.2}"));
+    }
+    let calls = host.stats.iter().map(|stats| stats.calls());
+    let (channels, (tracked, readers)) = (host.channels.read(), db.count_tracked());
+    let prefixes = host.tracking.trackers.read().by_prefix.len();
     report
-        .field(
-            "total_connections_received",
-            total(|stats| &stats.connections_received),
-        )
-        .field(
-            "total_commands_processed",
-            each(|it| &it.calls).sum::<u64>(),
-        )
-        .field("instantaneous_ops_per_sec", rates.commands.round())
-        .field("total_net_input_bytes", total(|stats| &stats.input_bytes))
-        .field("total_net_output_bytes", total(|stats| &stats.output_bytes))
-        .field(
-            "instantaneous_input_kbps",
-            format_args!("{:.2}", rates.input_bytes / 1024.0),
-        )
-        .field(
-            "instantaneous_output_kbps",
-            format_args!("{:.2}", rates.output_bytes / 1024.0),
-        )
-        .field(
-            "rejected_connections",
-            total(|stats| &stats.connections_rejected),
-        )
-        .field("expired_subkeys", total(|stats| &stats.expired_fields))
-        .field("expired_keys", total(|stats| &stats.expired_keys))
-        .field("evicted_keys", total(|stats| &stats.evicted_keys))
-        .field("evicted_clients", total(|stats| &stats.evicted_clients))
-        .field("active_defrag_hits", total(|stats| &stats.defrag_hits))
-        .field("active_defrag_misses", total(|stats| &stats.defrag_misses))
-        .field("evicted_scripts", total(|stats| &stats.evicted_scripts))
-        .field("keyspace_hits", total(|stats| &stats.hits))
-        .field("keyspace_misses", total(|stats| &stats.misses))
-        .field("pubsub_channels", channels.of(Topic::Channel).len())
-        .field("pubsub_patterns", channels.of(Topic::Pattern).len())
-        .field(
+        .number("total_commands_processed", calls.sum::<u64>())
+        .number("instantaneous_ops_per_sec", rates.commands.round() as u64)
+        .number("pubsub_channels", channels.of(Topic::Channel).len())
+        .number("pubsub_patterns", channels.of(Topic::Pattern).len())
+        .number(
             "pubsubshard_channels",
             channels.of(Topic::ShardChannel).len(),
         )
-        .field("latest_fork_usec", 0)
-        .field("total_forks", 0)
-        .field("total_reads_processed", total(|stats| &stats.reads))
-        .field("total_writes_processed", total(|stats| &stats.writes))
-        .field(
-            "slowlog_commands_count",
-            each(|it| &it.slow_calls).sum::<u64>(),
-        )
-        .field(
-            "slowlog_commands_time_ms_max",
-            millis(each(|it| &it.slowest_micros).fold(0, u64::max)),
-        )
-        .field(
-            "slowlog_commands_time_ms_sum",
-            millis(each(|it| &it.slow_micros).sum()),
-        )
-        .field(
-            "acl_access_denied_auth",
-            total(|stats| &stats.denied_logins),
-        )
-        .field(
-            "acl_access_denied_cmd",
-            total(|stats| &stats.denied_commands),
-        )
-        .field("acl_access_denied_key", total(|stats| &stats.denied_keys))
-        .field(
-            "acl_access_denied_channel",
-            total(|stats| &stats.denied_channels),
-        )
-        .field(
-            "acl_access_denied_tls_cert",
-            total(|stats| &stats.denied_certificates),
-        )
-        .field("tracking_total_keys", db.count_tracked().0)
-        .field("tracking_total_items", db.count_tracked().1)
-        .field(
-            "tracking_total_prefixes",
-            db.host().tracking.trackers.read().by_prefix.len(),
-        )
-        .field("sync_full", total(|stats| &stats.full_syncs))
-        .field("sync_partial_ok", total(|stats| &stats.partial_syncs))
-        .field(
-            "sync_partial_err",
-            total(|stats| &stats.refused_partial_syncs),
-        )
-        .field(
-            "total_net_repl_input_bytes",
-            total(|stats| &stats.replication_input_bytes),
-        )
-        .field(
-            "total_net_repl_output_bytes",
-            total(|stats| &stats.replication_output_bytes),
-        )
-        .field("total_error_replies", total(|stats| &stats.error_replies))
-        .field(
-            "client_query_buffer_limit_disconnections",
-            total(|stats| &stats.input_limit_disconnections),
-        )
-        .field(
-            "client_output_buffer_limit_disconnections",
-            total(|stats| &stats.output_limit_disconnections),
-        );
+        .number("latest_fork_usec", 0)
+        .number("total_forks", 0)
+        .number("tracking_total_keys", tracked)
+        .number("tracking_total_items", readers)
+        .number("tracking_total_prefixes", prefixes);
 }

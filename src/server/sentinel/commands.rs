@@ -91,7 +91,7 @@ fn section(
         .field("sentinel_scripts_queue_length", scripts.queued())
         .field("sentinel_simulate_failure_flags", crashes);
     for (index, group) in sentinel.groups().enumerate() {
-        report.field(format_args!("master{index}"), sentinel.status(group));
+        report.field(&format!("master{index}"), sentinel.status(group));
     }
 }
 

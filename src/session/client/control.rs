@@ -93,6 +93,7 @@ fn unblock(db: &mut Db, mut args: Args, out: Reply) -> Result {
     else {
         return out.value(false);
     };
+    blocked.count(db.stats(), db.config());
     let mut reply = Replies::default();
     if is_error {
         db.fail(blocked.command, &UNBLOCKED, &mut reply, 0);

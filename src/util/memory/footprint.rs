@@ -7,6 +7,7 @@
 //! ```
 
 use std::ffi::{CStr, c_char, c_void};
+use std::sync::LazyLock;
 use std::{fs, io, ptr};
 
 use tikv_jemalloc_ctl::{epoch, stats};
@@ -65,10 +66,13 @@ pub fn reserve(bytes: usize) -> io::Result<*mut u8> {
     Ok(pages.cast())
 }
 
-/// The machine's memory.
+/// The machine's memory, when it was first asked for.
 pub fn installed() -> usize {
-    let system = rustix::system::sysinfo();
-    system.totalram as usize * system.mem_unit as usize
+    static BYTES: LazyLock<usize> = LazyLock::new(|| {
+        let system = rustix::system::sysinfo();
+        system.totalram as usize * system.mem_unit as usize
+    });
+    *BYTES
 }
 
 /// Gives every free page back to the kernel now, rather than within a second.
@@ -96,6 +100,9 @@ pub fn allocator_report() -> Vec<u8> {
 
 /// Such as `5.4.0`.
 pub fn allocator_version() -> &'static str {
-    let full = tikv_jemalloc_ctl::version::read().unwrap_or_default();
-    full.split(['-', '\0']).next().unwrap_or(full)
+    static VERSION: LazyLock<&str> = LazyLock::new(|| {
+        let full = tikv_jemalloc_ctl::version::read().unwrap_or_default();
+        full.split(['-', '\0']).next().unwrap_or(full)
+    });
+    &VERSION
 }

@@ -1,20 +1,18 @@
 //! Every command by name, with what is worked out from its row once, at start.
 
+mod implied;
+mod names;
+mod unknown;
+
 use std::ops::Deref;
 
-use hashbrown::HashTable;
-
+use self::names::Names;
+pub use self::unknown::is_lacking;
+use self::unknown::{unknown_command, unknown_subcommand};
 use super::prelude::*;
-use super::{Begin, Category, Find, Flag, Flags, Found, KeySpec, Row};
+use super::{Found, KeySpec, Row};
 use crate::config::Directive;
 use crate::util::bytes;
-
-const COLLECTIONS: [Category; 7] = {
-    use Category::*;
-    [List, Set, Hash, SortedSet, Stream, Geo, Bloom]
-};
-
-const QUEUES: [Category; 3] = [Category::List, Category::SortedSet, Category::Stream];
 
 /// Which shards a command needs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,33 +78,11 @@ pub struct Commands {
     for_journals: Names,
 }
 
-#[derive(Clone, Default)]
-struct Names(HashTable<(Sketch, &'static Command, &'static [u8])>);
-
-impl Names {
-    fn insert(&mut self, name: &'static [u8], command: &'static Command) {
-        let sketch = Sketch::of(name);
-        self.0
-            .insert_unique(sketch.hash(), (sketch, command, name), |entry| {
-                entry.0.hash()
-            });
-    }
-
-    #[inline(always)]
-    fn get(&self, name: &[u8]) -> Option<&'static Command> {
-        let sketch = Sketch::of(name);
-        let is_it = |(known, _, whole): &(Sketch, &Command, &[u8])| {
-            *known == sketch && (name.len() <= 16 || whole.eq_ignore_ascii_case(name))
-        };
-        self.0.find(sketch.hash(), is_it).map(|entry| entry.1)
-    }
-}
-
 impl Commands {
     /// Builds the table, which lasts as long as the process.
     pub fn new<'a>(families: impl IntoIterator<Item = &'a [Row]>) -> Self {
         let mut rows: Vec<Row> = families.into_iter().flatten().copied().collect();
-        add_implied_rows(&mut rows);
+        implied::add_rows(&mut rows);
         // Subcommands come first, so that their parents can refer to them.
         rows.sort_by_key(|row| (!row.name.contains('|'), row.name));
         assert!(
@@ -124,10 +100,10 @@ impl Commands {
             let command: &Command = Box::leak(Box::new(Command {
                 id: table.all.len(),
                 words: row.name.split('|').count(),
-                route: route(&row),
+                route: implied::route(&row),
                 subcommands: table.all.iter().copied().filter(is_child).collect(),
                 row: Row {
-                    flags: implied_flags(&row),
+                    flags: implied::flags(&row),
                     ..row
                 },
             }));
@@ -147,8 +123,12 @@ impl Commands {
             let [old, new] = &words[..] else {
                 return Err(fault("takes a command, and a new name or \"\""));
             };
-            let command = (self.for_clients.get(old)).ok_or_else(|| fault("no such command"))?;
-            self.for_clients.0.retain(|entry| entry.1.id != command.id);
+            let command = match self.for_clients.get(old) {
+                Some(command) => command,
+                None if is_lacking(old) => continue,
+                None => return Err(fault("no such command")),
+            };
+            self.for_clients.remove(command);
             if new.is_empty() {
                 continue;
             }
@@ -228,29 +208,6 @@ pub struct LastFound(Option<(Spelling, &'static Command)>);
 /// A name's length and its [`bytes::ends`].
 type Spelling = (usize, (u64, u64));
 
-/// A name's length, and its first and last bytes in lower case: all of them, up to 16.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Sketch(usize, u64, u64);
-
-impl Sketch {
-    #[inline(always)]
-    fn of(name: &[u8]) -> Self {
-        const ONES: u64 = u64::MAX / 255;
-        let lower = |word: u64| {
-            let at_least = |byte: u8| (word & (ONES * 0x7f)) + ONES * u64::from(0x80 - byte);
-            word | (at_least(b'A') & !at_least(b'Z' + 1) & !word & (ONES << 7)) >> 2
-        };
-        let (head, tail) = bytes::ends(name);
-        Self(name.len(), lower(head), lower(tail))
-    }
-
-    #[inline(always)]
-    fn hash(self) -> u64 {
-        let mixed = (self.1 ^ self.2.rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        mixed ^ mixed >> 43
-    }
-}
-
 fn subcommand(parent: &Command, word: &[u8]) -> Option<&'static Command> {
     let is_it = |child: &&Command| {
         child.name.as_bytes()[parent.name.len() + 1..].eq_ignore_ascii_case(word)
@@ -260,131 +217,4 @@ fn subcommand(parent: &Command, word: &[u8]) -> Option<&'static Command> {
 
 fn parent_name(name: &'static str) -> Option<&'static str> {
     name.split_once('|').map(|(parent, _)| parent)
-}
-
-fn route(row: &Row) -> Route {
-    match row.keys {
-        _ if row.flags.has(Flag::AllShards) => Route::All,
-        _ if row.flags.has(Flag::ByChannel) => Route::At(1),
-        [] => Route::None,
-        [only] => match only.fixed_position() {
-            Some(position) if position < row.arity.unsigned_abs() as usize => Route::At(position),
-            _ => Route::Keys,
-        },
-        _ => Route::Keys,
-    }
-}
-
-fn implied_flags(row: &Row) -> Flags {
-    let is_plain = |spec: &KeySpec| {
-        matches!(
-            (spec.begin, spec.find),
-            (Begin::Index(_), Find::Range { .. })
-        )
-    };
-    let when = |condition: bool, flag| {
-        if condition {
-            Flags::of(&[flag])
-        } else {
-            Flags::default()
-        }
-    };
-    (row.flags)
-        .union(when(!row.keys.iter().all(is_plain), Flag::MovableKeys))
-        .union(when(
-            COLLECTIONS.iter().any(|&category| row.is_in(category)),
-            Flag::OnCollections,
-        ))
-        .union(when(
-            row.flags.has(Flag::DenyOom) && QUEUES.iter().any(|&category| row.is_in(category)),
-            Flag::Feeds,
-        ))
-        .union(when(row.flags.has(Flag::Blocking), Flag::Barrier))
-}
-
-/// Gives every subcommand a parent, and every parent a `HELP`.
-fn add_implied_rows(rows: &mut Vec<Row>) {
-    for child in rows.clone() {
-        let Some(parent) = parent_name(child.name) else {
-            continue;
-        };
-        let help_name = format!("{parent}|help");
-        let mut implied = Row {
-            name: parent,
-            syntax: "",
-            arity: -2,
-            flags: Flags::default(),
-            keys: &[],
-            categories: &[],
-            handler: |db, _, _| Err(Error::arity(db.command().name)),
-            summary: "A group of subcommands.",
-        };
-        if rows.iter().all(|row| row.name != parent) {
-            rows.push(implied);
-        }
-        if rows.iter().all(|row| row.name != help_name) {
-            (implied.name, implied.arity, implied.handler) = (help_name.leak(), 2, help);
-            implied.flags = Flags::of(&[Flag::Loading, Flag::Stale]);
-            implied.categories = child.categories;
-            implied.summary = "List the subcommands.";
-            rows.push(implied);
-        }
-    }
-}
-
-/// HELP, under any parent
-fn help(db: &mut Db, _: Args, out: Reply) -> Result {
-    let parent = parent_name(db.command().name).unwrap_or_default();
-    let children = db.host().commands.named(parent.as_bytes());
-    let children = children.iter().flat_map(|parent| &parent.subcommands);
-    let title = format!(
-        "{} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:",
-        parent.to_uppercase()
-    );
-    let about = |child: &&Command| [child.usage(), format!("    {}", child.summary)];
-    let lines: Vec<String> = [title]
-        .into_iter()
-        .chain(children.flat_map(about))
-        .collect();
-    out.array(lines.iter().map(|line| Status(line)))
-}
-
-/// At most `limit` bytes, and none from a NUL on, as Redis quotes a client's words.
-fn excerpt(word: &[u8], limit: usize) -> &[u8] {
-    let word = &word[..word.len().min(limit)];
-    &word[..memchr::memchr(0, word).unwrap_or(word.len())]
-}
-
-#[cold]
-fn unknown_command(mut argv: Args) -> Error {
-    let name = excerpt(argv.next().unwrap_or_default(), 128);
-    let mut quoted = Vec::new();
-    for arg in argv {
-        let Some(room @ 1..) = 128_usize.checked_sub(quoted.len()) else {
-            break;
-        };
-        quoted.extend([b"'", excerpt(arg, room), b"' "].concat());
-    }
-    let lead = if quoted.is_empty() {
-        ""
-    } else {
-        ", with args beginning with: "
-    };
-    Error::joined(&[
-        b"ERR unknown command '",
-        name,
-        b"'",
-        lead.as_bytes(),
-        &quoted,
-    ])
-}
-
-#[cold]
-fn unknown_subcommand(parent: &Command, word: &[u8]) -> Error {
-    let advice = format!("'. Try {} HELP.", parent.name.to_uppercase());
-    Error::joined(&[
-        b"ERR unknown subcommand '",
-        excerpt(word, 128),
-        advice.as_bytes(),
-    ])
 }

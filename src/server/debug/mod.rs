@@ -1,12 +1,14 @@
-//! `DEBUG`: the tools for testing that mean something in Baton. It has no encodings to show, and no
-//! tables to rehash.
+//! `DEBUG`: those of Redis's tools for testing that mean something in Baton.
+
+mod digest;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::commands::Conditions;
 use crate::commands::prelude::*;
-use crate::persist;
+use crate::commands::{Conditions, encoding_of};
+use crate::shard::Usage;
+use crate::{persist, rdb};
 
 commands! {
     "debug subcommand [argument ...]",
@@ -15,12 +17,18 @@ commands! {
 
 const HELP: &[&str] = &[
     "DEBUG <subcommand> [<arg> [value] [opt] ...]. Subcommands are:",
+    "DIGEST",
+    "    Sum up all the data as Redis does, to compare two servers. It holds every shard meanwhile.",
+    "DIGEST-VALUE [<key> ...]",
+    "    Sum up the values of those keys.",
     "ERROR <text>",
     "    Reply with that error.",
     "LOADAOF",
     "    Replace the data with what the append-only file holds.",
     "LOG <message>",
     "    Write a line to the log.",
+    "OBJECT <key>",
+    "    Show a value's encoding, its size in a snapshot, and when it was last used.",
     "PANIC",
     "    Crash.",
     "POPULATE <count> [<prefix>] [<size>]",
@@ -42,9 +50,14 @@ fn debug(db: &mut Db, mut args: Args, out: Reply) -> Result {
     let subcommand = args.bytes()?;
     match (&*subcommand.to_ascii_uppercase(), args.len()) {
         (b"HELP", 0) => return out.array(HELP.iter().map(|line| Status(line))),
+        (b"DIGEST", 0) => return out.value(digest::of_dataset(db)),
+        (b"DIGEST-VALUE", _) => {
+            return out.array(args.map(|key| digest::of_value(stored(db, Key::new(key)))));
+        }
         (b"ERROR", 1) => return Err(Error::joined(&[args.bytes()?])),
         (b"LOADAOF", 0) => return persist::debug_loadaof(db, args, out),
         (b"LOG", 1) => log::warn!("DEBUG LOG: {}", args.bytes()?.escape_ascii()),
+        (b"OBJECT", 1) => return out.value(Status(&object(db, args.key()?)?)),
         (b"PANIC", 0) => panic!("DEBUG PANIC"),
         (b"POPULATE", 1..=3) => populate(db, args)?,
         (b"PROTOCOL", 1) => return protocol(args.bytes()?, out),
@@ -59,6 +72,34 @@ fn debug(db: &mut Db, mut args: Args, out: Reply) -> Result {
         _ => return Err(Error::SUBCOMMAND_SYNTAX),
     }
     out.ok()
+}
+
+/// A key's entry, even if it is overdue.
+fn stored<'d>(db: &'d Db, key: Key) -> Option<&'d Entry> {
+    let part = db
+        .parts(db.caller.database)
+        .nth(key.shard(db.host().shards));
+    part?.keys.get(key)
+}
+
+/// DEBUG OBJECT key
+fn object(db: &Db, key: Key) -> Result<String> {
+    /// A payload's type, version and checksum.
+    const FRAMING: usize = 11;
+    let entry = stored(db, key).ok_or(Error::new("ERR no such key"))?;
+    let size = rdb::dump(entry, db.config().rdbcompression).len() - FRAMING;
+    let (lru, idle) = match db.meter().usage(entry) {
+        Usage::IdleSeconds(idle) => (
+            (db.now() as u64 / 1000).wrapping_sub(idle) % (1 << 24),
+            idle,
+        ),
+        Usage::Frequency(count) => (count.into(), 0),
+    };
+    Ok(format!(
+        "Value at:{:p} refcount:1 encoding:{} serializedlength:{size} lru:{lru} lru_seconds_idle:{idle}",
+        entry.key().as_ptr(),
+        encoding_of(entry),
+    ))
 }
 
 /// DEBUG POPULATE count [prefix] [size]
