@@ -14,6 +14,7 @@
 //! every size, a scan's cursor is just a position: it misses nothing and repeats nothing, however
 //! the table grows between calls. Clones share segments until either side writes.
 
+mod iter;
 mod lanes;
 mod resize;
 mod segment;
@@ -256,11 +257,6 @@ impl<T: Item> Table<T> {
         } else if let Some(item) = self.guess(hash) {
             item.prefetch();
         }
-    }
-
-    /// Every item, prefetched a little ahead.
-    pub fn iter(&self) -> impl Iterator<Item = &T> + Clone {
-        prefetched(self.segments.iter().flat_map(Segment::items))
     }
 
     /// Visits about `count` items from `cursor` on. Returns the next cursor, or 0 at the end.
