@@ -118,15 +118,18 @@ fn parse_count(mut args: Args, option: Option<&str>) -> Result<(i64, bool)> {
 fn distinct<'a, P: Pool>(pool: &'a P, count: usize, mut visit: impl FnMut(Element<'a, P>)) {
     if count > 1 && (pool.draws_slowly() || count * DRAW_COST >= pool.len()) {
         // Selection sampling: take each with the chance of `wanted` in however many are `left`.
-        let mut wanted = count;
+        let (mut wanted, mut rng) = (count, fastrand::Rng::new());
         for (element, left) in pool.elements().zip((1..=pool.len()).rev()) {
-            if wanted == left || fastrand::usize(..left) < wanted {
+            if wanted == left || rng.usize(..left) < wanted {
                 visit(element);
                 wanted -= 1;
+                if wanted == 0 {
+                    break;
+                }
             }
         }
     } else {
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::with_capacity(if count > 1 { count } else { 0 });
         let is_new = |(name, _): &Element<'a, P>| count == 1 || seen.insert(*name);
         std::iter::from_fn(|| pool.draw())
             .filter(is_new)
@@ -137,8 +140,11 @@ fn distinct<'a, P: Pool>(pool: &'a P, count: usize, mut visit: impl FnMut(Elemen
 
 /// `count` elements, each drawn without regard to the others.
 fn repeated<P: Pool>(pool: &P, count: usize) -> impl Iterator<Item = Element<'_, P>> {
-    let index: Option<Vec<_>> =
-        (count > 1 && pool.draws_slowly()).then(|| pool.elements().collect());
+    let index = (count > 1 && pool.draws_slowly()).then(|| {
+        let mut index = Vec::with_capacity(pool.len());
+        pool.elements().for_each(|element| index.push(element));
+        index
+    });
     (0..count).map_while(move |_| match &index {
         Some(elements) => fastrand::choice(elements).copied(),
         None => pool.draw(),

@@ -160,6 +160,10 @@ impl Decoder {
     }
 
     fn set(&self, input: &mut Input, stored: Type) -> Result<Set> {
+        if stored == Type::SetIntset {
+            let integers = legacy::intset(&input.string()?)?;
+            return Ok(Set::from_integers(&integers, self.set));
+        }
         let packed;
         let members: Vec<Text> = if stored == Type::Set {
             input.list(Input::string)?
@@ -256,7 +260,6 @@ fn unpack(stored: Type, bytes: &[u8]) -> Result<Vec<Value<'_>>> {
     use Type::*;
     match stored {
         HashZipmap => legacy::zipmap(bytes),
-        SetIntset => legacy::intset(bytes),
         ListZiplist | ListOfZiplists | SortedSetZiplist | HashZiplist => legacy::ziplist(bytes),
         _ => listpack::parse(bytes),
     }

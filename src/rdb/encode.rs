@@ -1,7 +1,7 @@
 //! Writes the parts of a file.
 //!
-//! Collections are written element by element, never packed. Every release loads those forms, and
-//! packs what its own limits allow.
+//! Collections are written element by element. Every release loads those forms, and packs what its
+//! own limits allow. The exception is a small set of integers, whose packed form has never changed.
 
 use std::io::{self, Write};
 
@@ -128,8 +128,12 @@ pub(super) fn value(out: &mut Output, entry: &Entry, key: Option<&[u8]>) -> Vers
             list(out, typed(entry));
         }
         Kind::Set => {
-            version = begin(Type::Set);
-            set(out, typed(entry));
+            let integers = typed::<Set>(entry).integer_array();
+            version = begin(integers.map_or(Type::Set, |_| Type::SetIntset));
+            match integers {
+                Some((width, slots)) => intset(out, width, slots),
+                None => set(out, typed(entry)),
+            }
         }
         Kind::SortedSet => {
             version = begin(Type::SortedSet);
@@ -165,7 +169,14 @@ fn list(out: &mut Output, list: &List) {
 
 fn set(out: &mut Output, set: &Set) {
     out.count(set.len());
-    set.iter().for_each(|member| out.string(&member));
+    set.for_each(|member| out.string(member));
+}
+
+fn intset(out: &mut Output, width: usize, slots: &[u8]) {
+    let head = [width, slots.len() / width].map(|number| (number as u32).to_le_bytes());
+    out.count(size_of_val(&head) + slots.len());
+    out.bytes(head.as_flattened());
+    out.bytes(slots);
 }
 
 fn sorted_set(out: &mut Output, set: &SortedSet) {

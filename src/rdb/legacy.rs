@@ -75,7 +75,8 @@ fn length(input: &mut Input) -> Result<usize> {
     })
 }
 
-pub fn intset(bytes: &[u8]) -> Result<Vec<Value<'_>>> {
+/// The integers, in ascending order.
+pub fn intset(bytes: &[u8]) -> Result<Vec<i64>> {
     const DAMAGE: &str = "an intset is damaged";
     let mut input = Input(bytes);
     ensure(bytes.len() >= 8, DAMAGE)?;
@@ -85,14 +86,12 @@ pub fn intset(bytes: &[u8]) -> Result<Vec<Value<'_>>> {
         matches!(width, 2 | 4 | 8) && width * count == input.0.len(),
         DAMAGE,
     )?;
-    let (mut elements, mut previous) = (Vec::with_capacity(count), None);
-    for _ in 0..count {
-        let integer = input.integer(width)?;
-        ensure(
-            previous.replace(integer) < Some(integer),
-            "an intset is out of order",
-        )?;
-        elements.push(Value::Int(integer));
-    }
-    Ok(elements)
+    let integers = input.several(count as u64, |input| match width {
+        2 => input.integer(2),
+        4 => input.integer(4),
+        _ => input.integer(8),
+    })?;
+    let is_ordered = integers.is_sorted_by(|one, next| one < next);
+    ensure(is_ordered, "an intset is out of order")?;
+    Ok(integers)
 }

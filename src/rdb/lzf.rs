@@ -35,14 +35,15 @@ pub fn compress(text: &[u8], out: &mut Vec<u8>) {
 fn compress_with<const SLOTS: usize>(text: &[u8], out: &mut Vec<u8>) {
     // The low bits of where a word with each hash was last seen.
     let mut seen = [0u16; SLOTS];
-    let (mut written, mut at) = (0, 0);
+    let (mut written, mut at, mut misses) = (0, 0, 0_usize);
     while let Some(word) = text.get(at..).and_then(<[u8]>::first_chunk::<MIN_COPY>) {
         let hash = u32::from_le_bytes(*word).wrapping_mul(0x9e37_79b1) >> (32 - SLOTS.ilog2());
         let last = std::mem::replace(&mut seen[hash as usize], at as u16);
         let distance = usize::from((at as u16).wrapping_sub(last));
-        if !(1..=MAX_DISTANCE).contains(&distance) || !text[at - distance..].starts_with(word) {
+        if !text[at - distance..].starts_with(word) || !(1..=MAX_DISTANCE).contains(&distance) {
             // The longer nothing repeats, the less closely it is worth looking.
-            at += 1 + ((at - written) / 16).min(31);
+            misses += 1;
+            at += 1 + misses.min(63).pow(2) / 128;
             continue;
         }
         let ahead = &text[at..text.len().min(at + MAX_COPY)];
@@ -50,7 +51,7 @@ fn compress_with<const SLOTS: usize>(text: &[u8], out: &mut Vec<u8>) {
         put_literals(&text[written..at], out);
         put_copy(distance, len, out);
         at += len;
-        written = at;
+        (written, misses) = (at, 0);
     }
     put_literals(&text[written..], out);
 }

@@ -80,15 +80,13 @@ impl<'a> Output<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self, text: &[u8]) {
-        if text.len() <= MAX_DIGITS && self.integer(text) {
-            return;
-        }
-        if text.len() > PIECE {
-            return self.long_string(text.chunks(PIECE));
-        }
-        if !(self.compress && text.len() >= MIN_COMPRESSED && self.compressed(text)) {
+        let is_written = match text.len() {
+            ..=MAX_DIGITS => matches!(text, [b'-' | b'0'..=b'9', ..]) && self.integer(text),
+            len => len >= MIN_COMPRESSED && self.compressed(text),
+        };
+        if !is_written {
             self.count(text.len());
             self.bytes(text);
         }
@@ -119,7 +117,6 @@ impl<'a> Output<'a> {
     }
 
     /// Writes `text` as a number, if it is one that fits.
-    #[inline]
     fn integer(&mut self, text: &[u8]) -> bool {
         let Some(Ok(integer)) = parse_i64(text).map(i32::try_from) else {
             return false;
@@ -133,8 +130,15 @@ impl<'a> Output<'a> {
         true
     }
 
-    /// Writes `text` compressed, if that pays.
+    /// Writes `text`, if compression pays or it is long enough to go in pieces.
     fn compressed(&mut self, text: &[u8]) -> bool {
+        if text.len() > PIECE {
+            self.long_string(text.chunks(PIECE));
+            return true;
+        }
+        if !self.compress {
+            return false;
+        }
         // The stored length is known last. It is given the room that the longer, real one takes.
         let start = self.buffer.len();
         let mut head = Output::new(self.buffer, false);

@@ -10,7 +10,8 @@ use crate::util::time::Millis;
 
 /// An entry's value, without its key or deadline.
 pub fn dump(entry: &Entry, compress: bool) -> Vec<u8> {
-    let mut bytes = Vec::new();
+    // Enough for most values, which then never move.
+    let mut bytes = Vec::with_capacity(4096);
     let version = encode::value(&mut Output::new(&mut bytes, compress), entry, None);
     sealed(bytes, version)
 }

@@ -77,14 +77,7 @@ fn any_entry(rng: &mut Rng, config: &Config, most: usize) -> Entry {
             for name in &texts {
                 let deadline = [NEVER, rng.i64(0..1 << 46)][usize::from(is_timed && rng.bool())];
                 let value = &text(rng);
-                hash.insert(
-                    Field {
-                        name,
-                        value,
-                        deadline,
-                    },
-                    config.into(),
-                );
+                hash.insert(Field::new(name, value, deadline), config.into());
             }
             Entry::collection(&key, hash, deadline)
         }

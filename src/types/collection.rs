@@ -1,7 +1,14 @@
 //! What the keyspace needs to know of a value that is not a plain string.
 
+use arrayvec::ArrayVec;
+
 use crate::util::memory::Mover;
 use crate::util::time::{Millis, NEVER};
+
+/// A collection with fewer elements is likely to be in the cache after its first few lookups.
+const CACHED_LEN: usize = 4096;
+/// More lookups than this, started at once, would only push each other out of the cache.
+const MAX_BURST: usize = 128;
 
 /// A value that lives in one word of its key's entry.
 ///
@@ -31,6 +38,21 @@ pub trait Collection: Clone + Default + Send + Sync + 'static {
     /// pointer that the one before has loaded.
     fn prefetch_element(&self, _element: &[u8], _stage: u8) {}
 
+    /// Starts the lookups of several elements, so that their cache misses overlap.
+    #[inline]
+    fn prefetch_elements<'e>(&self, elements: impl ExactSizeIterator<Item = &'e [u8]> + Clone)
+    where
+        Self: Sized,
+    {
+        if elements.len() > 1 && self.len() > CACHED_LEN {
+            for stage in 0..2 {
+                for element in elements.clone().take(MAX_BURST) {
+                    self.prefetch_element(element, stage);
+                }
+            }
+        }
+    }
+
     /// Moves a small part of this, from `cursor` on, where that closes gaps in memory. Returns the
     /// next cursor. The first is 0, and so is the one after the last. Any cursor is safe.
     fn defragment(&mut self, _cursor: u64, _mover: &mut Mover) -> u64 {
@@ -41,4 +63,23 @@ pub trait Collection: Clone + Default + Send + Sync + 'static {
     fn due(&self) -> Millis {
         NEVER
     }
+}
+
+/// Yields `items`, having shown each burst of them to `prefetch`. The first bursts are short, for
+/// a caller that stops early.
+pub fn in_bursts<T>(
+    mut items: impl Iterator<Item = T>,
+    prefetch: impl Fn(&[T]),
+) -> impl Iterator<Item = T> {
+    const LONGEST: usize = 32;
+    let (mut burst, mut len) = (ArrayVec::<T, LONGEST>::new(), 2);
+    std::iter::from_fn(move || {
+        if burst.is_empty() {
+            len = LONGEST.min(2 * len);
+            burst.extend(items.by_ref().take(len));
+            prefetch(&burst);
+            burst.reverse();
+        }
+        burst.pop()
+    })
 }

@@ -28,7 +28,37 @@ impl<P: Iterator, B: Iterator<Item = P::Item>> Iterator for Form<P, B> {
             Self::Big(items) => items.next(),
         }
     }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        match self {
+            Self::Packed(items) => items.size_hint(),
+            Self::Big(items) => items.size_hint(),
+        }
+    }
+
+    #[inline]
+    fn fold<A, F: FnMut(A, P::Item) -> A>(self, start: A, add: F) -> A {
+        match self {
+            Self::Packed(items) => items.fold(start, add),
+            Self::Big(items) => items.fold(start, add),
+        }
+    }
 }
+
+impl<P: DoubleEndedIterator, B: DoubleEndedIterator<Item = P::Item>> DoubleEndedIterator
+    for Form<P, B>
+{
+    #[inline]
+    fn next_back(&mut self) -> Option<P::Item> {
+        match self {
+            Self::Packed(items) => items.next_back(),
+            Self::Big(items) => items.next_back(),
+        }
+    }
+}
+
+impl<P: ExactSizeIterator, B: ExactSizeIterator<Item = P::Item>> ExactSizeIterator for Form<P, B> {}
 
 #[repr(C)]
 union Word {

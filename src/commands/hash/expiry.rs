@@ -208,14 +208,7 @@ fn hsetex(db: &mut Db, mut args: Args, out: Reply) -> Result {
             Some(Expiry::Keep) => hash.get(name).map_or(NEVER, |field| field.deadline),
             Some(Expiry::Persist) | None => NEVER,
         };
-        hash.insert(
-            Field {
-                name,
-                value,
-                deadline,
-            },
-            limits,
-        );
+        hash.insert(Field::new(name, value, deadline), limits);
     }
     if let Some(Expiry::At(deadline)) = expiry {
         hash.slot().journal(|record| {

@@ -40,6 +40,7 @@ fn hget(db: &mut Db, args: Args, out: Reply) -> Result {
 /// HMGET key field [field ...]
 fn hmget(db: &mut Db, mut args: Args, out: Reply) -> Result {
     let hash = db.read_hash(args.key()?, args)?;
+    hash.inspect(|hash| hash.prefetch_elements(args));
     out.array(args.map(|name| value(hash, name)))
 }
 

@@ -47,7 +47,7 @@ fn set_all(db: &mut Db, mut args: Args) -> Result<usize> {
     let fields = args
         .pairs()
         .map(|(name, value)| Field::lasting(name, value));
-    let added = fields.filter(|&field| hash.insert(field, limits)).count();
+    let added = hash.insert_all(fields, limits);
     changed(hash, HSET, args.pairs().map(|(name, _)| name));
     Ok(added)
 }
@@ -74,14 +74,7 @@ fn hincrby(db: &mut Db, mut args: Args, out: Reply) -> Result {
     let sum = old.checked_add(increment).ok_or(Error::OVERFLOW)?;
     let mut digits = itoa::Buffer::new();
     let value = digits.format(sum).as_bytes();
-    hash.insert(
-        Field {
-            name,
-            value,
-            deadline,
-        },
-        limits,
-    );
+    hash.insert(Field::new(name, value, deadline), limits);
     changed(hash, Event::hash("hincrby"), [name]);
     out.value(sum)
 }
@@ -101,14 +94,7 @@ fn hincrbyfloat(db: &mut Db, mut args: Args, out: Reply) -> Result {
         return Err(Error::new("ERR increment would produce NaN or Infinity"));
     }
     let value = &sum.text()[..];
-    hash.insert(
-        Field {
-            name,
-            value,
-            deadline,
-        },
-        limits,
-    );
+    hash.insert(Field::new(name, value, deadline), limits);
     changed(hash, Event::hash("hincrbyfloat"), [name]);
     // Another machine might round differently, so the result is what replays.
     db.journal(|record| {
@@ -136,6 +122,7 @@ fn hdel(db: &mut Db, mut args: Args, out: Reply) -> Result {
     let Some(mut hash) = db.write::<Hash>(args.key()?)? else {
         return out.value(0);
     };
+    hash.prefetch_elements(args);
     let removed: Names = args.filter(|name| hash.remove(name)).collect();
     changed(hash, HDEL, removed.iter().copied());
     out.value(removed.len())

@@ -3,39 +3,40 @@
 use super::limits;
 use crate::commands::prelude::*;
 use crate::types::Set;
-use crate::types::set::{self, Member};
+use crate::types::set::Operation;
 
 commands! {
     "sinter key [key ...]",
-        -2, [Readonly], [keys(1, -1, 1, &[Ro, Read])], [Set], |db, args, out| show(db, args, out, intersection), "Find the members that every set has.";
+        -2, [Readonly], [keys(1, -1, 1, &[Ro, Read])], [Set], |db, args, out| show(db, args, out, INTERSECTION), "Find the members that every set has.";
     "sunion key [key ...]",
-        -2, [Readonly], [keys(1, -1, 1, &[Ro, Read])], [Set], |db, args, out| show(db, args, out, union), "Find the members that any of the sets has.";
+        -2, [Readonly], [keys(1, -1, 1, &[Ro, Read])], [Set], |db, args, out| show(db, args, out, Operation::Union), "Find the members that any of the sets has.";
     "sdiff key [key ...]",
-        -2, [Readonly], [keys(1, -1, 1, &[Ro, Read])], [Set], |db, args, out| show(db, args, out, difference), "Find the members that only the first set has.";
+        -2, [Readonly], [keys(1, -1, 1, &[Ro, Read])], [Set], |db, args, out| show(db, args, out, Operation::Difference), "Find the members that only the first set has.";
     "sinterstore destination key [key ...]",
-        -3, [Write, DenyOom], [key(1, &[Ow, Update]), keys(2, -1, 1, &[Ro, Read])], [Set], |db, args, out| store(db, args, out, intersection), "Store the members that every set has.";
+        -3, [Write, DenyOom], [key(1, &[Ow, Update]), keys(2, -1, 1, &[Ro, Read])], [Set], |db, args, out| store(db, args, out, INTERSECTION), "Store the members that every set has.";
     "sunionstore destination key [key ...]",
-        -3, [Write, DenyOom], [key(1, &[Ow, Update]), keys(2, -1, 1, &[Ro, Read])], [Set], |db, args, out| store(db, args, out, union), "Store the members that any of the sets has.";
+        -3, [Write, DenyOom], [key(1, &[Ow, Update]), keys(2, -1, 1, &[Ro, Read])], [Set], |db, args, out| store(db, args, out, Operation::Union), "Store the members that any of the sets has.";
     "sdiffstore destination key [key ...]",
-        -3, [Write, DenyOom], [key(1, &[Ow, Update]), keys(2, -1, 1, &[Ro, Read])], [Set], |db, args, out| store(db, args, out, difference), "Store the members that only the first set has.";
+        -3, [Write, DenyOom], [key(1, &[Ow, Update]), keys(2, -1, 1, &[Ro, Read])], [Set], |db, args, out| store(db, args, out, Operation::Difference), "Store the members that only the first set has.";
     "sintercard numkeys key [key ...] [LIMIT limit]",
         -3, [Readonly], [counted(1, 1, &[Ro, Read])], [Set], sintercard, "Count the members that every set has.";
 }
 
-type Operation = fn(Vec<Option<&Set>>) -> Vec<Member<'_>>;
+const INTERSECTION: Operation = Operation::Intersection(usize::MAX);
 
 /// SINTER, SUNION or SDIFF key [key ...]
 fn show(db: &mut Db, args: Args, out: Reply, operation: Operation) -> Result {
-    out.set(operation(db.read_all(args.keys())?).into_iter().map(Bulk))
+    let outcome = operation.apply(&mut operands(db, args, operation)?);
+    out.with(|writer| {
+        writer.set(outcome.count());
+        outcome.for_each(|member| _ = writer.bulk(member));
+    })
 }
 
 /// SINTERSTORE, SUNIONSTORE or SDIFFSTORE destination key [key ...]
 fn store(db: &mut Db, mut args: Args, out: Reply, operation: Operation) -> Result {
     let (destination, limits) = (args.key()?, limits(db));
-    let mut result = Set::default();
-    for member in operation(db.read_all(args.keys())?) {
-        result.insert(&member, limits);
-    }
+    let result = operation.build(&mut operands(db, args, operation)?, limits);
     let len = result.len();
     db.store(destination, result, Event::set(db.command().name));
     out.value(len)
@@ -52,29 +53,20 @@ fn sintercard(db: &mut Db, mut args: Args, out: Reply) -> Result {
         limit = args.limit(Error::new("ERR LIMIT can't be negative"))?;
     }
     args.finish()?;
-    out.value(common(db.read_all(keys.keys())?).take(limit).count())
+    let operation = Operation::Intersection(limit);
+    out.value(operation.apply(&mut operands(db, keys, operation)?).count())
 }
 
-fn common(sets: Vec<Option<&Set>>) -> impl Iterator<Item = Member<'_>> {
-    let all: Option<Vec<_>> = sets.into_iter().collect();
-    set::intersection(&all.unwrap_or_default())
-}
-
-fn intersection(sets: Vec<Option<&Set>>) -> Vec<Member<'_>> {
-    common(sets).collect()
-}
-
-fn union(sets: Vec<Option<&Set>>) -> Vec<Member<'_>> {
-    set::union(&present(&sets))
-}
-
-fn difference(sets: Vec<Option<&Set>>) -> Vec<Member<'_>> {
-    match &sets[..] {
-        [Some(first), others @ ..] => set::difference(first, &present(others)),
-        _ => Vec::new(),
+/// The sets at `keys`, or none if a missing one makes the outcome empty.
+fn operands<'d>(db: &'d mut Db, keys: Args, operation: Operation) -> Result<Vec<&'d Set>> {
+    let mut sets = db.read_all::<Set>(keys.keys())?;
+    let vital = match operation {
+        Operation::Intersection(_) => sets.len(),
+        Operation::Union => 0,
+        Operation::Difference => 1,
+    };
+    if sets.iter().take(vital).any(Option::is_none) {
+        sets.clear();
     }
-}
-
-fn present<'a>(sets: &[Option<&'a Set>]) -> Vec<&'a Set> {
-    sets.iter().flatten().copied().collect()
+    Ok(sets.into_iter().flatten().collect())
 }

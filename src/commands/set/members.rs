@@ -46,7 +46,7 @@ const MEMBERS_PER_RECORD: usize = 1024;
 fn sadd(db: &mut Db, mut args: Args, out: Reply) -> Result {
     let limits = limits(db);
     let mut set = db.write_or_create::<Set>(args.key()?)?;
-    let added = args.filter(|member| set.insert(member, limits)).count();
+    let added = set.insert_all(args, limits);
     set.changed(SADD, added);
     out.value(added)
 }
@@ -56,6 +56,7 @@ fn srem(db: &mut Db, mut args: Args, out: Reply) -> Result {
     let Some(mut set) = db.write::<Set>(args.key()?)? else {
         return out.value(0);
     };
+    set.prefetch_elements(args);
     let removed = args.filter(|member| set.remove(member)).count();
     set.changed(SREM, removed);
     out.value(removed)
@@ -126,6 +127,7 @@ fn sismember(db: &mut Db, mut args: Args, out: Reply) -> Result {
 /// SMISMEMBER key member [member ...]
 fn smismember(db: &mut Db, mut args: Args, out: Reply) -> Result {
     let set = db.read::<Set>(args.key()?)?;
+    set.inspect(|set| set.prefetch_elements(args));
     out.array(args.map(|member| set.is_some_and(|set| set.contains(member))))
 }
 
@@ -150,9 +152,7 @@ fn sscan(db: &mut Db, mut args: Args, out: Reply) -> Result {
 fn whole(out: Reply, set: Option<&Set>) -> Result {
     out.with(|writer| {
         writer.set(set.map_or(0, Set::len));
-        for member in set.into_iter().flat_map(Set::iter) {
-            writer.bulk(&member);
-        }
+        set.inspect(|set| set.for_each(|member| _ = writer.bulk(member)));
     })
 }
 
@@ -170,6 +170,6 @@ impl Pool for Set {
     }
 
     fn draws_slowly(&self) -> bool {
-        self.is_packed()
+        self.is_packed() && self.integer_array().is_none()
     }
 }

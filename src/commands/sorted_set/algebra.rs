@@ -9,7 +9,7 @@ use hashbrown::hash_table::Entry::{Occupied, Vacant};
 use super::{build, limits, reply};
 use crate::commands::prelude::*;
 use crate::types::set::Member;
-use crate::types::{Set, SortedSet, sorted_set};
+use crate::types::{Form, Set, SortedSet, in_bursts, sorted_set};
 use crate::util::hash::hash;
 
 commands! {
@@ -50,7 +50,7 @@ fn show(db: &mut Db, mut args: Args, out: Reply, operation: Operation) -> Result
         }
     }
     let mut entries = inputs.combine(operation);
-    entries.sort_unstable_by(|a, b| sorted_set::compare((&a.0, a.1), (&b.0, b.1)));
+    entries.sort_by(|a, b| sorted_set::compare((&a.0, a.1), (&b.0, b.1)));
     reply(out, entries.into_iter(), with_scores)
 }
 
@@ -98,11 +98,20 @@ impl<'a> Input<'a> {
         }
     }
 
+    /// Starts the lookups of the members of `entries`.
+    fn prefetch(self, entries: &[Scored]) {
+        let members = || entries.iter().map(|(member, _)| &**member);
+        self.sorted.inspect(|set| set.prefetch_elements(members()));
+        self.plain.inspect(|set| set.prefetch_elements(members()));
+    }
+
     fn entries(self) -> impl Iterator<Item = Scored<'a>> {
-        let sorted = self.sorted.into_iter().flat_map(SortedSet::iter);
+        let scored = |(member, score)| (Member::Text(member), score);
         let plain = self.plain.into_iter().flat_map(Set::iter);
-        let sorted = sorted.map(|(member, score)| (Member::Text(member), score));
-        sorted.chain(plain.map(|member| (member, 1.0)))
+        match self.sorted {
+            Some(set) => Form::Packed(set.iter().map(scored)),
+            None => Form::Big(plain.map(|member| (member, 1.0))),
+        }
     }
 }
 
@@ -211,14 +220,15 @@ impl<'a> Inputs<'a> {
 
     fn union(self) -> Vec<Scored<'a>> {
         let (inputs, aggregate) = self.smallest_first();
-        let largest = inputs.last().map_or(0, |input| input.len());
+        let total = inputs.iter().map(|input| input.len()).sum::<usize>();
+        let likely = total.min(2 * inputs.last().map_or(0, |input| input.len()));
         // The table holds only indexes, so entries stay in runs that are cheap to sort.
-        let mut entries: Vec<Scored> = Vec::with_capacity(largest);
-        let mut indexes = HashTable::<usize>::with_capacity(largest);
+        let mut entries: Vec<Scored> = Vec::with_capacity(likely);
+        let mut indexes = HashTable::<usize>::with_capacity(likely);
         for input in inputs {
             for (member, score) in input.entries() {
                 let score = or_zero(aggregate.weigh(score, input));
-                let is_it = |&index: &usize| *entries[index].0 == *member;
+                let is_it = |&index: &usize| entries[index].0 == member;
                 match indexes.entry(hash(&member), is_it, |&index| hash(&entries[index].0)) {
                     Occupied(index) => {
                         let (_, total) = &mut entries[*index.get()];
@@ -237,7 +247,9 @@ impl<'a> Inputs<'a> {
     fn intersection(self) -> impl Iterator<Item = Scored<'a>> {
         let (mut others, aggregate) = self.smallest_first();
         let smallest = others.remove(0);
-        smallest.entries().filter_map(move |(member, score)| {
+        let next = others.first().copied();
+        let prefetch = move |burst: &[Scored]| _ = next.inspect(|next| next.prefetch(burst));
+        in_bursts(smallest.entries(), prefetch).filter_map(move |(member, score)| {
             let first = or_zero(aggregate.weigh(score, smallest));
             let total = others.iter().try_fold(first, |total, &other| {
                 Some(aggregate.add(total, aggregate.weigh(other.score(&member)?, other)))
@@ -267,8 +279,8 @@ impl<'a> Inputs<'a> {
                 .is_none()
                 && large.iter().all(|other| other.score(member).is_none())
         };
-        first
-            .entries()
+        let prefetch = |burst: &[Scored]| _ = large.first().inspect(|other| other.prefetch(burst));
+        in_bursts(first.entries(), prefetch)
             .filter(|(member, _)| is_kept(member))
             .collect()
     }

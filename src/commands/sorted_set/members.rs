@@ -105,8 +105,10 @@ fn zadd(db: &mut Db, mut args: Args, out: Reply, increments: bool) -> Result {
     for (score, _) in args.pairs() {
         scores.push(f64::from_arg(score)?);
     }
-    let mut set = db.write_or_create::<SortedSet>(key)?;
+    let mut guard = db.write_or_create::<SortedSet>(key)?;
+    let set = &mut *guard;
     set.prepare_for(scores.len(), limits);
+    set.prefetch_elements(args.pairs().map(|(_, member)| member));
     let (mut added, mut changed, mut new) = (0, 0, None);
     for ((_, member), &given) in args.pairs().zip(&scores) {
         let old = set.update(member, limits, |old| {
@@ -121,10 +123,10 @@ fn zadd(db: &mut Db, mut args: Args, out: Reply, increments: bool) -> Result {
         changed += usize::from(new.is_some() && new != old);
     }
     if options.increments {
-        set.changed(Event::sorted_set("zincr"), changed);
+        guard.changed(Event::sorted_set("zincr"), changed);
         return out.value(new.map(Double));
     }
-    set.changed(Event::sorted_set("zadd"), changed);
+    guard.changed(Event::sorted_set("zadd"), changed);
     out.value(if options.counts_changes {
         changed
     } else {
@@ -137,6 +139,7 @@ fn zrem(db: &mut Db, mut args: Args, out: Reply) -> Result {
     let Some(mut set) = db.write::<SortedSet>(args.key()?)? else {
         return out.value(0);
     };
+    set.prefetch_elements(args);
     let removed = args.filter_map(|member| set.remove(member)).count();
     set.changed(Event::sorted_set("zrem"), removed);
     out.value(removed)
@@ -156,6 +159,7 @@ fn zscore(db: &mut Db, mut args: Args, out: Reply) -> Result {
 /// ZMSCORE key member [member ...]
 fn zmscore(db: &mut Db, mut args: Args, out: Reply) -> Result {
     let set = db.read::<SortedSet>(args.key()?)?;
+    set.inspect(|set| set.prefetch_elements(args));
     out.array(args.map(|member| set?.score(member).map(Double)))
 }
 

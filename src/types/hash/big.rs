@@ -11,7 +11,7 @@ use crate::util::hash::hash;
 use crate::util::memory::Mover;
 use crate::util::time::{Millis, NEVER};
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Big {
     table: Table<Entry>,
     /// How many fields have a deadline.
@@ -19,6 +19,15 @@ pub struct Big {
 }
 
 impl Big {
+    /// Takes `count` fields. Of two with one name, the later stays.
+    pub fn new<'a>(count: usize, fields: impl Iterator<Item = Field<'a>>) -> Self {
+        let table = Table::with_capacity(count);
+        let mut big = Self { table, timed: 0 };
+        fields.for_each(|field| _ = big.insert(field));
+        big.table.shrink_to_fit();
+        big
+    }
+
     #[inline]
     pub fn defragment(&mut self, cursor: u64, mover: &mut Mover) -> u64 {
         self.table.defragment(cursor, mover, Entry::defragment)

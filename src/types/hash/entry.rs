@@ -10,6 +10,7 @@ use super::Field;
 use crate::types::Thin;
 use crate::types::prefix::Prefix;
 use crate::types::table::Item;
+use crate::util::bytes::same;
 use crate::util::hash::hash;
 use crate::util::memory::Mover;
 use crate::util::time::{Millis, NEVER};
@@ -35,16 +36,12 @@ impl Entry {
             Some((value, time)) if self.0.is_marked() => (value, Millis::from_le_bytes(*time)),
             _ => (rest, NEVER),
         };
-        Field {
-            name,
-            value,
-            deadline,
-        }
+        Field::new(name, value, deadline)
     }
 
     #[inline]
     pub fn named(name: &[u8]) -> impl Fn(&Self) -> bool {
-        move |entry| entry.field().name == name
+        move |entry| same(entry.field().name, name)
     }
 
     pub fn heap_size(&self) -> usize {

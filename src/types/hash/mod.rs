@@ -39,14 +39,19 @@ pub struct Field<'a> {
 }
 
 impl<'a> Field<'a> {
-    /// A field with no deadline.
     #[inline]
-    pub fn lasting(name: &'a [u8], value: &'a [u8]) -> Self {
+    pub fn new(name: &'a [u8], value: &'a [u8], deadline: Millis) -> Self {
         Self {
             name,
             value,
-            deadline: NEVER,
+            deadline,
         }
+    }
+
+    /// A field with no deadline.
+    #[inline]
+    pub fn lasting(name: &'a [u8], value: &'a [u8]) -> Self {
+        Self::new(name, value, NEVER)
     }
 
     #[inline]
@@ -62,7 +67,7 @@ pub struct Hash(Compact<Big>);
 impl Hash {
     /// Builds a hash at once, in the form that inserting would reach. Fails if a name comes twice.
     pub fn from_fields<'a>(
-        mut fields: impl ExactSizeIterator<Item = Field<'a>> + Clone,
+        fields: impl ExactSizeIterator<Item = Field<'a>> + Clone,
         limits: Limits,
     ) -> Option<Self> {
         let lens = fields
@@ -72,9 +77,8 @@ impl Hash {
             let is_sound = are_distinct(fields.clone().map(|field| field.name));
             return is_sound.then(|| Self(Compact::packed(packed::pack(fields))));
         }
-        let mut big = Big::default();
-        let is_sound = fields.all(|field| big.insert(field));
-        is_sound.then(|| Self(Compact::big(big)))
+        let count = fields.len();
+        Some(Self::big(count, fields)).filter(|hash| hash.len() == count)
     }
 
     #[inline]
@@ -106,6 +110,23 @@ impl Hash {
                 is_new
             }
         }
+    }
+
+    /// Returns how many are new. More than a packed hash holds go straight to a table.
+    #[inline]
+    pub fn insert_all<'a>(
+        &mut self,
+        fields: impl ExactSizeIterator<Item = Field<'a>> + Clone,
+        limits: Limits,
+    ) -> usize {
+        let len = self.len();
+        if fields.len() > limits.entries && self.is_packed() {
+            let room = len + fields.len();
+            *self = Self::big(room, self.iter().chain(fields.map(|field| field as Field)));
+            return self.len() - len;
+        }
+        self.prefetch_elements(fields.clone().map(|field| field.name));
+        fields.filter(|&field| self.insert(field, limits)).count()
     }
 
     /// Changes the deadline of a field. Returns whether there is such a field.
@@ -150,7 +171,7 @@ impl Hash {
     /// packed](Self::is_packed).
     pub fn random(&self) -> Option<Field<'_>> {
         match self.0.get() {
-            Form::Packed(bytes) => packed::fields(bytes).nth(fastrand::choice(0..self.len())?),
+            Form::Packed(bytes) => packed::nth(bytes, fastrand::choice(0..self.len())?),
             Form::Big(big) => big.table().random().map(Entry::field),
         }
     }
@@ -170,11 +191,11 @@ impl Hash {
 
     #[cold]
     fn unpack(&mut self) {
-        let mut big = Big::default();
-        for field in self.iter() {
-            big.insert(field);
-        }
-        self.0 = Compact::big(big);
+        *self = Self::big(self.len(), self.iter());
+    }
+
+    fn big<'a>(count: usize, fields: impl Iterator<Item = Field<'a>>) -> Self {
+        Self(Compact::big(Big::new(count, fields)))
     }
 }
 

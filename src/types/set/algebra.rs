@@ -1,56 +1,168 @@
 //! Intersection, union and difference. The results borrow their members and copy none.
 //!
-//! When every operand is a sorted set of integers, so is the result.
+//! When every operand is a sorted set of integers, so is the result, and no member is spelled out.
 
 use hashbrown::HashSet;
 
-use super::{Member, Set, integers};
-use crate::types::{Collection, Form};
-use crate::util::number::parse_i64;
+use super::{Limits, Member, Set, integers};
+use crate::types::{Collection, Packed, in_bursts};
 
-/// Walks the smallest set, and asks the others from the smallest up, since those most often say no.
-pub fn intersection<'a>(sets: &[&'a Set]) -> impl Iterator<Item = Member<'a>> + use<'a> {
-    let mut others = sets.to_vec();
-    others.sort_by_key(|set| set.len());
-    let smallest = (!others.is_empty()).then(|| others.remove(0));
-    let all_integers: Option<Vec<_>> = others.iter().map(|set| set.as_integers()).collect();
-    if let Some((smallest, others)) = smallest.and_then(Set::as_integers).zip(all_integers) {
-        // Only those that are kept are spelled out.
-        let is_common =
-            move |&integer: &i64| others.iter().all(|set| integers::contains(set, integer));
-        return Form::Packed(
-            integers::values(smallest)
-                .filter(is_common)
-                .map(Member::from),
-        );
-    }
-    let candidates = smallest.into_iter().flat_map(Set::iter);
-    Form::Big(candidates.filter(move |member| others.iter().all(|set| set.contains(member))))
+/// An operand *dwarfs* the others if it has this many times as many members as they all.
+const DWARFS: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Operation {
+    /// With the most members to find.
+    Intersection(usize),
+    Union,
+    /// The members of the first set that are in none of the others.
+    Difference,
 }
 
-pub fn union<'a>(sets: &[&'a Set]) -> Vec<Member<'a>> {
-    let largest = sets.iter().map(|set| set.len()).max().unwrap_or(0);
-    let mut seen = HashSet::with_capacity(largest);
-    let all = sets.iter().flat_map(|set| set.iter());
-    let mut members: Vec<_> = all.filter(|member| seen.insert(*member)).collect();
-    if sets.iter().all(|set| set.as_integers().is_some()) {
-        members.sort_by_cached_key(|member| parse_i64(member));
+/// What an operation finds. No member comes twice.
+pub enum Outcome<'a> {
+    /// In ascending order.
+    Integers(Vec<i64>),
+    Members(Vec<Member<'a>>),
+}
+
+impl Outcome<'_> {
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Integers(integers) => integers.len(),
+            Self::Members(members) => members.len(),
+        }
+    }
+
+    #[inline]
+    pub fn for_each(&self, mut visit: impl FnMut(&[u8])) {
+        match self {
+            Self::Integers(integers) => integers::spell(integers.iter().copied(), visit),
+            Self::Members(members) => members.iter().for_each(|member| visit(member)),
+        }
+    }
+}
+
+impl Operation {
+    pub fn apply<'a>(self, sets: &mut [&'a Set]) -> Outcome<'a> {
+        if let Self::Intersection(_) = self {
+            // The smallest is walked, and the next smallest most often says no.
+            sets.sort_by_key(|set| set.len());
+        }
+        let Some((first, others)) = sets.split_first() else {
+            return Outcome::Members(Vec::new());
+        };
+        if sets.iter().all(|set| set.as_integers().is_some()) {
+            let blocks = sets.iter().filter_map(|set| set.as_integers());
+            return Outcome::Integers(self.apply_to_integers(blocks));
+        }
+        Outcome::Members(match self {
+            Self::Intersection(most) => sift(first, others, true).take(most).collect(),
+            Self::Union => union(sets),
+            Self::Difference => difference(first, others),
+        })
+    }
+
+    /// The outcome as a set of its own.
+    pub fn build(self, sets: &mut [&Set], limits: Limits) -> Set {
+        self.edit_a_copy(sets, limits)
+            .unwrap_or_else(|| match self.apply(sets) {
+                Outcome::Integers(integers) => Set::from_integers(&integers, limits),
+                Outcome::Members(members) => {
+                    Set::from_members(members.iter().map(|member| &**member), limits)
+                        .expect("no member comes twice")
+                }
+            })
+    }
+
+    /// Where a large outcome is nearly one of the operands, it shares most of that one's memory.
+    fn edit_a_copy(self, sets: &[&Set], limits: Limits) -> Option<Set> {
+        let at = match self {
+            Self::Intersection(_) => return None,
+            Self::Union => largest(sets)?,
+            Self::Difference => 0,
+        };
+        let base = sets.get(at).filter(|base| !base.is_packed())?;
+        let edits = all_but(sets, at).map(Set::len).sum::<usize>();
+        if base.len() < DWARFS * edits || base.len() - edits <= limits.integers.max(limits.entries)
+        {
+            return None;
+        }
+        let mut copy = Set::clone(base);
+        for member in all_but(sets, at).flat_map(Set::iter) {
+            match self {
+                Self::Union => copy.insert(&member, limits),
+                _ => copy.remove(&member),
+            };
+        }
+        Some(copy)
+    }
+
+    fn apply_to_integers<'a>(self, mut blocks: impl Iterator<Item = &'a Packed>) -> Vec<i64> {
+        let mut list = Vec::new();
+        blocks
+            .next()
+            .inspect(|first| integers::unpack_into(first, &mut list));
+        match self {
+            Self::Intersection(most) => {
+                blocks.for_each(|block| integers::retain(&mut list, block, true));
+                list.truncate(most);
+            }
+            Self::Union => {
+                blocks.for_each(|block| integers::unpack_into(block, &mut list));
+                // A stable sort merges the runs that it finds.
+                list.sort();
+                list.dedup();
+            }
+            Self::Difference => blocks.for_each(|block| integers::retain(&mut list, block, false)),
+        }
+        list
+    }
+}
+
+/// The members of `set` whose presence in each of the `others` is `wanted`.
+fn sift<'a>(set: &'a Set, others: &[&Set], wanted: bool) -> impl Iterator<Item = Member<'a>> {
+    let prefetch = |burst: &[Member]| {
+        let members = burst.iter().map(|member| &**member);
+        others
+            .first()
+            .inspect(|next| next.prefetch_elements(members));
+    };
+    in_bursts(set.iter(), prefetch)
+        .filter(move |member| others.iter().all(|other| other.contains(member) == wanted))
+}
+
+fn union<'a>(sets: &[&'a Set]) -> Vec<Member<'a>> {
+    let Some(at) = largest(sets).filter(|&at| !sets[at].is_packed()) else {
+        let mut seen = HashSet::with_capacity(sets.iter().take(2).map(|set| set.len()).sum());
+        let all = sets.iter().flat_map(|set| set.iter());
+        return all.filter(|member| seen.insert(*member)).collect();
+    };
+    // The largest set's own table tells which members it has.
+    let (mut members, mut seen) = (Vec::from_iter(sets[at].iter()), HashSet::new());
+    for set in all_but(sets, at) {
+        let new = sift(set, &sets[at..=at], false);
+        members.extend(new.filter(|member| sets.len() == 2 || seen.insert(*member)));
     }
     members
 }
 
-/// The members of `first` that are in none of the `others`.
-pub fn difference<'a>(first: &'a Set, others: &[&'a Set]) -> Vec<Member<'a>> {
+fn difference<'a>(first: &'a Set, others: &[&'a Set]) -> Vec<Member<'a>> {
     let lookups = first.len().saturating_mul(others.len());
     let removals = others.iter().map(|set| set.len()).sum::<usize>();
-    if lookups / 2 <= first.len() + removals {
-        let is_left = |member: &Member| !others.iter().any(|set| set.contains(member));
-        return first.iter().filter(is_left).collect();
+    if lookups / 2 <= first.len() + removals && first.len() < DWARFS * removals {
+        return sift(first, others, false).collect();
     }
-    // Many small sets: reading each once beats asking each about every member.
+    // Small sets: reading each once beats asking each about every member.
     let taken: HashSet<_> = others.iter().flat_map(|set| set.iter()).collect();
-    first
-        .iter()
-        .filter(|member| !taken.contains(member))
-        .collect()
+    let is_left = |member: &Member| !taken.contains(member);
+    first.iter().filter(is_left).collect()
+}
+
+fn largest(sets: &[&Set]) -> Option<usize> {
+    (0..sets.len()).max_by_key(|&at| sets[at].len())
+}
+
+fn all_but<'a>(sets: &[&'a Set], at: usize) -> impl Iterator<Item = &'a Set> {
+    sets[..at].iter().chain(&sets[at + 1..]).copied()
 }

@@ -16,17 +16,59 @@ pub fn record(bytes: &Packed, index: usize) -> (Range<usize>, Member<'_>) {
 }
 
 #[inline]
+pub fn values(bytes: &Packed) -> impl Iterator<Item = i64> + Clone {
+    bytes.chunks_exact(width(bytes)).map(decode)
+}
+
+#[inline]
 pub fn find(bytes: &Packed, member: &[u8]) -> Option<Range<usize>> {
     let index = search(bytes, parse_i64(member)?).ok()?;
     Some(slot(index, width(bytes)))
 }
 
-pub fn contains(bytes: &Packed, integer: i64) -> bool {
-    search(bytes, integer).is_ok()
+/// Shows `visit` the text of each.
+#[inline]
+pub fn spell(integers: impl Iterator<Item = i64>, mut visit: impl FnMut(&[u8])) {
+    let mut digits = itoa::Buffer::new();
+    integers.for_each(|integer| visit(digits.format(integer).as_bytes()));
 }
 
-pub fn values(bytes: &Packed) -> impl Iterator<Item = i64> {
-    bytes.chunks(width(bytes)).map(decode)
+/// Appends all the integers to `list`.
+pub fn unpack_into(bytes: &Packed, list: &mut Vec<i64>) {
+    fn widen<const WIDTH: usize>(bytes: &[u8], list: &mut Vec<i64>) {
+        list.extend(bytes.as_chunks::<WIDTH>().0.iter().map(|slot| decode(slot)));
+    }
+    match width(bytes) {
+        2 => widen::<2>(bytes, list),
+        4 => widen::<4>(bytes, list),
+        _ => widen::<8>(bytes, list),
+    }
+}
+
+/// Packs integers that are in ascending order.
+pub fn pack(integers: &[i64]) -> Packed {
+    let ends = [integers.first(), integers.last()].into_iter().flatten();
+    pack_as(integers, ends.map(|&end| width_of(end)).max().unwrap_or(2))
+}
+
+/// Keeps those of `list`, which is in ascending order, whose presence in the set is `wanted`.
+pub fn retain(list: &mut Vec<i64>, bytes: &Packed, wanted: bool) {
+    /// A search costs about as much as stepping over this many.
+    const SEARCH_COST: usize = 8;
+    if list.len() * SEARCH_COST < packed_len(bytes) {
+        return list.retain(|&integer| search(bytes, integer).is_ok() == wanted);
+    }
+    let mut others = Vec::new();
+    unpack_into(bytes, &mut others);
+    // Which side advances cannot be predicted, so nothing here branches on it.
+    let (mut kept, mut ours, mut theirs) = (0, 0, 0);
+    while let (Some(&one), Some(&other)) = (list.get(ours), others.get(theirs)) {
+        list[kept] = one;
+        kept += usize::from((one <= other) & ((one == other) == wanted));
+        ours += usize::from(one <= other);
+        theirs += usize::from(other <= one);
+    }
+    list.drain(kept..if wanted { list.len() } else { ours });
 }
 
 /// Returns whether the integer is new.
@@ -37,7 +79,9 @@ pub fn insert(bytes: &mut Packed, integer: i64) -> bool {
     };
     let needed = width(bytes).max(width_of(integer));
     if needed > width(bytes) && !bytes.is_empty() {
-        widen(bytes, needed);
+        let mut list = Vec::new();
+        unpack_into(bytes, &mut list);
+        *bytes = pack_as(&list, needed);
     }
     let start = index * needed;
     bytes.splice(start..start, &[&integer.to_le_bytes()[..needed]]);
@@ -73,7 +117,7 @@ fn slot(index: usize, width: usize) -> Range<usize> {
 }
 
 #[inline]
-fn width(bytes: &Packed) -> usize {
+pub fn width(bytes: &Packed) -> usize {
     match packed_len(bytes) {
         len if bytes.len() == 2 * len => 2,
         len if bytes.len() == 4 * len => 4,
@@ -90,8 +134,15 @@ fn width_of(integer: i64) -> usize {
     }
 }
 
-#[cold]
-fn widen(bytes: &mut Packed, wider: usize) {
-    let slots = values(bytes).flat_map(|integer| integer.to_le_bytes().into_iter().take(wider));
-    *bytes = Packed::new(&slots.collect::<Vec<_>>(), bytes.count());
+fn pack_as(integers: &[i64], width: usize) -> Packed {
+    fn narrow<const WIDTH: usize>(integers: &[i64]) -> Vec<u8> {
+        let slot = |integer: &i64| std::array::from_fn(|at| integer.to_le_bytes()[at]);
+        Vec::<[u8; WIDTH]>::from_iter(integers.iter().map(slot)).into_flattened()
+    }
+    let slots = match width {
+        2 => narrow::<2>(integers),
+        4 => narrow::<4>(integers),
+        _ => narrow::<8>(integers),
+    };
+    Packed::new(&slots, integers.len() * ONE_MEMBER)
 }

@@ -3,6 +3,8 @@
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
+use crate::util::bytes::same;
+
 /// The length of `i64::MIN` in decimal.
 const MAX_DIGITS: usize = 20;
 
@@ -43,8 +45,9 @@ impl AsRef<[u8]> for Member<'_> {
 }
 
 impl PartialEq for Member<'_> {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
-        **self == **other
+        same(self, other)
     }
 }
 

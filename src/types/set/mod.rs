@@ -17,11 +17,12 @@ mod tests;
 
 use std::ops::Range;
 
-pub use self::algebra::{difference, intersection, union};
+pub use self::algebra::{Operation, Outcome};
 pub use self::member::Member;
 use super::prefix::{MAX_PACKED_BYTES, are_distinct, fit_packed};
 use super::table::Item;
 use super::{Collection, Compact, Form, Packed, Table, Thin};
+use crate::util::bytes::same;
 use crate::util::hash::hash;
 use crate::util::memory::Mover;
 use crate::util::number::parse_i64;
@@ -40,6 +41,13 @@ pub struct Limits {
     pub value: usize,
 }
 
+impl Limits {
+    /// Even as text, this many fit a packed block.
+    fn most_integers(self) -> usize {
+        self.integers.min(MAX_PACKED_BYTES / 32)
+    }
+}
+
 #[derive(Clone, Default)]
 #[repr(transparent)]
 pub struct Set(Compact<Table<Thin>>);
@@ -47,23 +55,31 @@ pub struct Set(Compact<Table<Thin>>);
 impl Set {
     /// Builds a set at once, in the smallest form that holds it. Fails if a member comes twice.
     pub fn from_members<'a>(
-        mut members: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
+        members: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
         limits: Limits,
     ) -> Option<Self> {
         let count = members.len();
-        let mut set = Self::default();
-        if count > limits.integers || members.clone().any(|member| parse_i64(member).is_none()) {
-            if count <= limits.entries && fit_packed(members.clone().map(<[u8]>::len), limits.value)
-            {
-                let is_sound = are_distinct(members.clone());
-                let members = members.map(Member::Text);
-                return is_sound.then(|| Self(Compact::packed(strings::pack(members))));
-            }
-            set.unpack();
+        if count <= limits.most_integers()
+            && let Some(mut integers) = members.clone().map(parse_i64).collect::<Option<Vec<_>>>()
+        {
+            integers.sort_unstable();
+            let is_sound = integers.is_sorted_by(|one, next| one < next);
+            return is_sound.then(|| Self::from_integers(&integers, limits));
         }
-        members
-            .all(|member| set.insert(member, limits))
-            .then_some(set)
+        if count <= limits.entries && fit_packed(members.clone().map(<[u8]>::len), limits.value) {
+            let is_sound = are_distinct(members.clone());
+            let members = members.map(Member::Text);
+            return is_sound.then(|| Self(Compact::packed(strings::pack(members))));
+        }
+        Some(Self::table(count, members)).filter(|set| set.len() == count)
+    }
+
+    /// Likewise from integers in ascending order.
+    pub fn from_integers(integers: &[i64], limits: Limits) -> Self {
+        if integers.len() <= limits.most_integers() {
+            return Self(Compact::packed(integers::pack(integers)));
+        }
+        Self::table(integers.len(), integers.iter().copied().map(Member::from))
     }
 
     #[inline]
@@ -80,14 +96,7 @@ impl Set {
     pub fn insert(&mut self, member: &[u8], limits: Limits) -> bool {
         let bytes = match self.0.get_mut() {
             Form::Packed(bytes) => bytes,
-            Form::Big(table) => {
-                let hash = hash(member);
-                let is_new = table.find(hash, is(member)).is_none();
-                if is_new {
-                    table.insert(hash, Thin::new(&[member]));
-                }
-                return is_new;
-            }
+            Form::Big(table) => return insert(table, member),
         };
         if holds_strings(bytes) {
             if strings::find(bytes, member).is_some() {
@@ -95,8 +104,7 @@ impl Set {
             }
         } else if let Some(integer) = parse_i64(member) {
             let is_new = integers::insert(bytes, integer);
-            // Even as text, this many fit a packed block.
-            if is_new && packed_len(bytes) > limits.integers.min(MAX_PACKED_BYTES / 32) {
+            if is_new && packed_len(bytes) > limits.most_integers() {
                 self.unpack();
             }
             return is_new;
@@ -118,6 +126,24 @@ impl Set {
         true
     }
 
+    /// Returns how many are new. More than any small form holds go straight to a table.
+    #[inline]
+    pub fn insert_all<'a>(
+        &mut self,
+        members: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
+        limits: Limits,
+    ) -> usize {
+        let len = self.len();
+        if members.len() > limits.integers.max(limits.entries) && self.is_packed() {
+            let room = len + members.len();
+            let members = members.map(|member| Member::Text(member));
+            *self = Self::table(room, self.iter().chain(members));
+            return self.len() - len;
+        }
+        self.prefetch_elements(members.clone());
+        members.filter(|member| self.insert(member, limits)).count()
+    }
+
     /// Returns whether there was such a member.
     pub fn remove(&mut self, member: &[u8]) -> bool {
         let bytes = match self.0.get_mut() {
@@ -131,8 +157,7 @@ impl Set {
         found.map(|range| cut(bytes, range)).is_some()
     }
 
-    /// Picks a member, each with the same chance. That takes a walk if the set [is
-    /// packed](Self::is_packed).
+    /// Picks a member, each with the same chance. That takes a walk among packed strings.
     pub fn random(&self) -> Option<Member<'_>> {
         match self.0.get() {
             Form::Packed(bytes) => random_packed(bytes).map(|(_, member)| member),
@@ -162,6 +187,15 @@ impl Set {
         }
     }
 
+    /// Like [`Self::iter`], and faster for a caller that keeps no member.
+    #[inline]
+    pub fn for_each(&self, mut visit: impl FnMut(&[u8])) {
+        match self.as_integers() {
+            Some(bytes) => integers::spell(integers::values(bytes), visit),
+            None => self.iter().for_each(|member| visit(&member)),
+        }
+    }
+
     /// Visits about `count` members from `cursor` on, or all of a packed set. Returns the next
     /// cursor, or 0 at the end.
     pub fn scan<'a>(&'a self, cursor: u64, count: usize, mut visit: impl FnMut(Member<'a>)) -> u64 {
@@ -178,6 +212,12 @@ impl Set {
         matches!(self.0.get(), Form::Packed(_))
     }
 
+    /// If the set is sorted integers, the width of each and their little-endian bytes.
+    pub fn integer_array(&self) -> Option<(usize, &[u8])> {
+        self.as_integers()
+            .map(|bytes| (integers::width(bytes), &**bytes))
+    }
+
     fn as_integers(&self) -> Option<&Packed> {
         match self.0.get() {
             Form::Packed(bytes) if !holds_strings(bytes) => Some(bytes),
@@ -187,11 +227,15 @@ impl Set {
 
     #[cold]
     fn unpack(&mut self) {
-        let mut table = Table::default();
-        for member in self.iter() {
-            table.insert(hash(&member), Thin::new(&[&member]));
-        }
-        self.0 = Compact::big(table);
+        *self = Self::table(self.len(), self.iter());
+    }
+
+    /// A table of the distinct ones among `count` members.
+    fn table(count: usize, members: impl Iterator<Item: AsRef<[u8]>>) -> Self {
+        let mut table = Table::with_capacity(count);
+        members.for_each(|member| _ = insert(&mut table, member.as_ref()));
+        table.shrink_to_fit();
+        Self(Compact::big(table))
     }
 }
 
@@ -251,7 +295,17 @@ impl Item for Thin {
 
 #[inline]
 fn is(member: &[u8]) -> impl Fn(&Thin) -> bool {
-    move |item| **item == *member
+    move |item| same(item, member)
+}
+
+#[inline]
+fn insert(table: &mut Table<Thin>, member: &[u8]) -> bool {
+    let hash = hash(member);
+    let is_new = table.find(hash, is(member)).is_none();
+    if is_new {
+        table.insert(hash, Thin::new(&[member]));
+    }
+    is_new
 }
 
 #[inline]
@@ -266,12 +320,10 @@ fn packed_len(bytes: &Packed) -> usize {
 
 #[inline]
 fn packed_members(bytes: &Packed) -> impl Iterator<Item = Member<'_>> + Clone {
-    let (text, numbers) = match holds_strings(bytes) {
-        true => (&bytes[..], 0),
-        false => (&[][..], packed_len(bytes)),
-    };
-    let text = strings::records(text).map(|(_, member)| member);
-    text.chain((0..numbers).map(|index| integers::record(bytes, index).1))
+    match holds_strings(bytes) {
+        true => Form::Packed(strings::records(bytes).map(|(_, member)| member)),
+        false => Form::Big(integers::values(bytes).map(Member::from)),
+    }
 }
 
 fn random_packed(bytes: &Packed) -> Option<(Range<usize>, Member<'_>)> {

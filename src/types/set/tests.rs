@@ -133,16 +133,15 @@ fn algebra_agrees_with_its_definitions() {
     for seed in 0..60 {
         let draw = [integer, either][seed as usize % 2];
         let operand = |index: u64| {
-            let limits = [ROOMY, ROOMY, TIGHT][(seed + index) as usize % 3];
+            let limits = [ROOMY, ROOMY, TIGHT][(seed + index * (seed / 4 % 2)) as usize % 3];
             play(
                 seed * 16 + index,
                 draw,
                 limits,
-                [60, 60, 4, 4, 1][index.min(4) as usize],
+                [[60, 60, 4, 4, 1], [90, 2, 1, 1, 1]][seed as usize / 8 % 2][index.min(4) as usize],
             )
         };
         let (sets, models): (Vec<_>, Vec<_>) = (0..=seed % 11).map(operand).unzip();
-        let sets: Vec<_> = sets.iter().collect();
         let fold = |op: fn(&Model, &Model) -> Model| {
             sorted(
                 models[1..]
@@ -150,12 +149,39 @@ fn algebra_agrees_with_its_definitions() {
                     .fold(models[0].clone(), |all, next| op(&all, next)),
             )
         };
-        assert_eq!(sorted(owned(intersection(&sets))), fold(|a, b| a & b));
-        assert_eq!(sorted(owned(union(&sets))), fold(|a, b| a | b));
+        for (operation, expected) in [
+            (Operation::Intersection(usize::MAX), fold(|a, b| a & b)),
+            (Operation::Union, fold(|a, b| a | b)),
+            (Operation::Difference, fold(|a, b| a - b)),
+        ] {
+            let mut found = Vec::new();
+            let outcome = operation.apply(&mut Vec::from_iter(&sets));
+            outcome.for_each(|member| found.push(member.to_vec()));
+            assert_eq!(sorted(found), expected);
+            for limits in [ROOMY, TIGHT] {
+                let built = operation.build(&mut Vec::from_iter(&sets), limits);
+                assert_same(&built, &Model::from_iter(expected.clone()));
+                assert!(built.is_packed() || built.len() > limits.entries || limits.value < 256);
+            }
+        }
+    }
+}
+
+#[test]
+fn many_members_at_once_may_repeat() {
+    for count in [3, 7, 2_000] {
+        let (mut set, mut model) = play(1, integer, TIGHT, 3);
+        let mut rng = Rng::with_seed(1);
+        let members: Vec<_> = (0..count).map(|_| either(&mut rng)).collect();
+        let added = members
+            .iter()
+            .filter(|&new| model.insert(new.clone()))
+            .count();
         assert_eq!(
-            sorted(owned(difference(sets[0], &sets[1..]))),
-            fold(|a, b| a - b)
+            set.insert_all(members.iter().map(Vec::as_slice), TIGHT),
+            added
         );
+        assert_same(&set, &model);
     }
 }
 

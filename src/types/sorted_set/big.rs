@@ -7,11 +7,9 @@ use super::member::Member;
 use super::tree::Tree;
 use crate::types::Table;
 use crate::types::table::{Item, Place};
+use crate::util::bytes::same;
 use crate::util::hash::hash;
 use crate::util::memory::Mover;
-
-/// How many members ahead a bulk build asks for the table's slots.
-const LOOKAHEAD: usize = 8;
 
 #[derive(Clone)]
 pub struct Big {
@@ -21,20 +19,18 @@ pub struct Big {
 
 impl Big {
     /// Takes entries that are in order. Fails if a member comes twice.
-    pub fn from_sorted<'a>(entries: impl Iterator<Item = Entry<'a>>) -> Option<Self> {
-        let members: Vec<_> = entries
-            .map(|(bytes, score)| Member::new(bytes, score))
-            .collect();
-        let mut table = Table::default();
-        for (index, member) in members.iter().enumerate() {
-            if let Some(later) = members.get(index + LOOKAHEAD) {
-                table.prefetch_slots(later.hash(), true);
-            }
-            match find(&table, member.bytes()) {
-                (hash, None) => table.insert(hash, member.clone()),
-                (_, Some(_)) => return None,
+    pub fn from_sorted<'a>(entries: impl ExactSizeIterator<Item = Entry<'a>>) -> Option<Self> {
+        let mut table = Table::with_capacity(entries.len());
+        let mut members = Vec::with_capacity(entries.len());
+        for (bytes, score) in entries {
+            let (hash, None) = find(&table, bytes) else {
+                return None;
             };
+            let (member, twin) = Member::twins(bytes, score);
+            table.insert(hash, member);
+            members.push(twin);
         }
+        table.shrink_to_fit();
         Some(Self {
             table,
             tree: Tree::from_sorted(members),
@@ -65,7 +61,11 @@ impl Big {
         let (hash, place) = find(&self.table, member);
         let old = place.map(|place| self.table.at(place).score());
         match (place, decide(old)) {
-            (None, Some(score)) => self.add(hash, Member::new(member, score)),
+            (None, Some(score)) => {
+                let (member, twin) = Member::twins(member, score);
+                self.table.insert(hash, member);
+                self.tree.insert(twin);
+            }
             (Some(place), Some(score)) if old != Some(score) => self.rescore(place, score),
             _ => {}
         }
@@ -102,11 +102,6 @@ impl Big {
         })
     }
 
-    fn add(&mut self, hash: u64, member: Member) {
-        self.tree.insert(member.clone());
-        self.table.insert(hash, member);
-    }
-
     fn rescore(&mut self, place: Place, score: f64) {
         let member = self.table.at_mut(place);
         // The tree lets go first, so that the block usually has one owner and can be reused.
@@ -119,5 +114,5 @@ impl Big {
 #[inline]
 fn find(table: &Table<Member>, member: &[u8]) -> (u64, Option<Place>) {
     let hash = hash(member);
-    (hash, table.find(hash, |other| other.bytes() == member))
+    (hash, table.find(hash, |other| same(other.bytes(), member)))
 }

@@ -53,6 +53,13 @@ impl Member {
         Self(address)
     }
 
+    /// Two owners of a new block, for less than a clone costs.
+    pub fn twins(bytes: &[u8], score: f64) -> (Self, Self) {
+        let member = Self::new(bytes, score);
+        member.owners().store(2, Relaxed);
+        (Self(member.0), member)
+    }
+
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         let (header, len) = self.extent();

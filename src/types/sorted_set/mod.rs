@@ -21,7 +21,6 @@ use self::big::Big;
 use self::member::Member;
 use self::small::Columns;
 use super::prefix::are_distinct;
-use super::table::Item;
 use super::{Collection, Compact, Form, Packed};
 use crate::util::hash::hash;
 use crate::util::memory::Mover;
@@ -29,7 +28,13 @@ use crate::util::memory::Mover;
 /// A member and its score.
 pub type Entry<'a> = (&'a [u8], f64);
 
+/// Entries in the set's order, to be read from either end.
+pub trait Entries<'a>: DoubleEndedIterator<Item = Entry<'a>> + ExactSizeIterator {}
+
+impl<'a, I: DoubleEndedIterator<Item = Entry<'a>> + ExactSizeIterator> Entries<'a> for I {}
+
 /// The order of a sorted set's entries.
+#[inline]
 pub fn compare((member, score): Entry, (other, other_score): Entry) -> Ordering {
     let by_score = score.partial_cmp(&other_score).unwrap_or(Ordering::Equal);
     by_score.then_with(|| member.cmp(other))
@@ -78,7 +83,7 @@ impl Gap<'_> {
 pub struct SortedSet(Compact<Big>);
 
 impl SortedSet {
-    /// Builds a set from entries in any order, fastest if that is the set's or its reverse. Fails
+    /// Builds a set from entries in any order, fastest if they come in sorted runs. Fails
     /// if a member comes twice or a score is NaN.
     pub fn from_entries<M: AsRef<[u8]>>(
         mut entries: Vec<(M, f64)>,
@@ -93,7 +98,7 @@ impl SortedSet {
         if packs && !are_distinct(entries.iter().map(|entry| entry.0.as_ref())) {
             return None;
         }
-        entries.sort_unstable_by(|a, b| compare((a.0.as_ref(), a.1), (b.0.as_ref(), b.1)));
+        entries.sort_by(|a, b| compare((a.0.as_ref(), a.1), (b.0.as_ref(), b.1)));
         let sorted = entries
             .iter()
             .map(|(member, score)| (member.as_ref(), *score));
@@ -205,14 +210,14 @@ impl SortedSet {
 
     /// The entries at `ranks`, which must exist.
     #[inline]
-    pub fn range(&self, ranks: Range<usize>) -> Iter<'_> {
-        Iter(match self.0.get() {
+    pub fn range(&self, ranks: Range<usize>) -> impl Entries<'_> {
+        match self.0.get() {
             Form::Packed(packed) => Form::Packed(Columns::of(packed).range(ranks)),
             Form::Big(big) => Form::Big(big.tree().range(ranks)),
-        })
+        }
     }
 
-    pub fn iter(&self) -> Iter<'_> {
+    pub fn iter(&self) -> impl Entries<'_> {
         self.range(0..self.len())
     }
 
@@ -309,45 +314,8 @@ impl Collection for SortedSet {
     }
 
     fn prefetch_element(&self, member: &[u8], stage: u8) {
-        let Form::Big(big) = self.0.get() else { return };
-        if stage == 0 {
-            big.table().prefetch_slots(hash(member), false);
-        } else if let Some(likely) = big.table().guess(hash(member)) {
-            likely.prefetch();
+        if let Form::Big(big) = self.0.get() {
+            big.table().prefetch_stage(hash(member), stage);
         }
     }
 }
-
-/// Entries in the set's order.
-pub struct Iter<'a>(Form<Columns<'a>, tree::Iter<'a>>);
-
-impl<'a> Iterator for Iter<'a> {
-    type Item = Entry<'a>;
-
-    #[inline]
-    fn next(&mut self) -> Option<Entry<'a>> {
-        match &mut self.0 {
-            Form::Packed(entries) => entries.next(),
-            Form::Big(entries) => entries.next(),
-        }
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        match &self.0 {
-            Form::Packed(entries) => entries.size_hint(),
-            Form::Big(entries) => entries.size_hint(),
-        }
-    }
-}
-
-impl<'a> DoubleEndedIterator for Iter<'a> {
-    #[inline]
-    fn next_back(&mut self) -> Option<Entry<'a>> {
-        match &mut self.0 {
-            Form::Packed(entries) => entries.next_back(),
-            Form::Big(entries) => entries.next_back(),
-        }
-    }
-}
-
-impl ExactSizeIterator for Iter<'_> {}

@@ -150,6 +150,8 @@ impl<'a> DoubleEndedIterator for Columns<'a> {
     }
 }
 
+impl ExactSizeIterator for Columns<'_> {}
+
 /// Packs entries that are in order and within the limits above.
 pub fn pack<'a>(entries: impl Iterator<Item = Entry<'a>> + Clone) -> Packed {
     let width = entries

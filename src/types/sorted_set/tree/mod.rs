@@ -158,3 +158,5 @@ impl<'a> DoubleEndedIterator for Iter<'a> {
             .map(entry)
     }
 }
+
+impl ExactSizeIterator for Iter<'_> {}
