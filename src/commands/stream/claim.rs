@@ -57,8 +57,9 @@ fn xclaim(db: &mut Db, mut args: Args, out: Reply) -> Result {
             visit.group.last_delivered = visit.group.last_delivered.max(last_id);
             // A client's clock may be off, which is no reason to refuse it.
             visit.delivery_time = if (0..now).contains(&time) { time } else { now };
+            let mut find = log.finder();
             let claimed = ids.into_iter().filter_map(|id| {
-                let Some(entry) = log.get(id) else {
+                let Some(entry) = find(id) else {
                     visit.drop_pending(id);
                     return None;
                 };
@@ -100,11 +101,11 @@ fn xautoclaim(db: &mut Db, mut args: Args, out: Reply) -> Result {
 
     out.with(|writer| {
         visit(stream, Member { group, consumer }, now, |visit, log| {
-            let mut pending = visit.group.pending_from(start);
+            let (mut pending, mut find) = (visit.group.pending_from(start), log.finder());
             let found: SmallVec<[_; 16]> = pending
                 .by_ref()
                 .take(count * ATTEMPTS_PER_ENTRY)
-                .map(|(id, delivery)| (id, log.get(id), delivery))
+                .map(|(id, delivery)| (id, find(id), delivery))
                 .filter(|(_, entry, delivery)| entry.is_none() || delivery.is_idle(min_idle, now))
                 .map(|(id, entry, delivery)| (id, entry, count_after(delivery, just_id)))
                 .take(count)

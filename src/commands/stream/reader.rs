@@ -138,7 +138,8 @@ impl Options {
                 .pending_by_age()
                 .take_while(move |(_, time)| (now - time).max(0) >= min_idle)
         });
-        idle.map(|(id, _)| id).filter(|&id| log.get(id).is_some())
+        let mut find = log.finder();
+        idle.map(|(id, _)| id).filter(move |&id| find(id).is_some())
     }
 }
 
@@ -150,8 +151,9 @@ fn read_history(visit: &mut Visit, log: &Log, after: Id, count: usize, writer: &
         .take(count)
         .collect();
     writer.array(ids.len());
+    let mut find = log.finder();
     for id in ids {
-        if let Some((entry, delivery)) = log.get(id).zip(visit.group.delivery(id)) {
+        if let Some((entry, delivery)) = find(id).zip(visit.group.delivery(id)) {
             visit.redeliver(id, delivery.next_count());
             writer.put(entry);
         } else {
@@ -165,8 +167,9 @@ fn claim_idle(visit: &mut Visit, log: &Log, options: Options, writer: &mut Write
         .claimable(visit.group, log, visit.now)
         .take(options.count)
         .collect();
+    let mut find = log.finder();
     for &id in &ids {
-        if let Some((entry, delivery)) = log.get(id).zip(visit.group.delivery(id)) {
+        if let Some((entry, delivery)) = find(id).zip(visit.group.delivery(id)) {
             writer.put((
                 id,
                 Fields(entry),

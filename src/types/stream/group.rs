@@ -4,7 +4,8 @@
 //! idlest first), and under its consumer. `XNACK` *releases* an entry: it stays pending, has no
 //! consumer, and counts as older than any that has one.
 //!
-//! Invariant: the three indexes agree, because only `file`, `acknowledge` and `unlink` touch them.
+//! Invariant: the three indexes agree, because only `assign`, `file`, `acknowledge` and `unlink`
+//! touch them.
 
 use triomphe::Arc;
 
@@ -211,19 +212,19 @@ impl Group {
     /// Makes `id` pending for a consumer, whoever had it before. Returns false, and changes
     /// nothing, if there is no such consumer.
     pub fn assign(&mut self, id: Id, consumer: &[u8], time: Millis, count: u64) -> bool {
-        let Some(owner) = self
-            .consumer(consumer)
-            .map(|consumer| consumer.name.clone())
-        else {
+        let Some(holder) = self.consumers.get_mut(consumer).map(Arc::make_mut) else {
             return false;
         };
-        self.file(id, Some(owner), time.max(0), count);
+        let owner = Some(holder.name.clone());
+        let was_held = holder.pending.insert(id, ()).is_some();
+        self.file(id, owner, time.max(0), count, was_held);
         true
     }
 
     /// Makes `id` pending for nobody.
     pub fn release(&mut self, id: Id, count: u64) {
-        self.file(id, None, RELEASED, count);
+        self.released += 1;
+        self.file(id, None, RELEASED, count, false);
     }
 
     /// Adds a pending entry read from a file. Its owner must have been added already; released
@@ -252,24 +253,16 @@ impl Group {
             .is_some()
     }
 
-    fn file(&mut self, id: Id, owner: Option<Name>, time: Millis, count: u64) {
+    /// Indexes by ID and by age an entry that its owner has listed, and `stays` with if it had before.
+    fn file(&mut self, id: Id, owner: Option<Name>, time: Millis, count: u64, stays: bool) {
         let age = (time, self.next_serial);
         self.next_serial += 1;
-        if let Some(old) = self.pending.insert(
-            id,
-            Delivery {
-                owner: owner.clone(),
-                age,
-                count,
-            },
-        ) {
-            self.unlink(id, &old);
+        match self.pending.insert(id, Delivery { owner, age, count }) {
+            Some(old) if stays => _ = self.by_age.remove(&old.age),
+            Some(old) => self.unlink(id, &old),
+            None => {}
         }
         self.by_age.insert(age, id);
-        self.released += usize::from(owner.is_none());
-        if let Some(consumer) = owner.and_then(|owner| self.consumer_mut(&owner)) {
-            consumer.pending.insert(id, ());
-        }
     }
 
     fn unlink(&mut self, id: Id, delivery: &Delivery) {

@@ -65,8 +65,25 @@ impl Log {
     }
 
     pub fn get(&self, id: Id) -> Option<Entry<'_>> {
-        let (_, node) = self.nodes.iter_back_from(id).next()?;
-        node.split_at(id).1.next().filter(|entry| entry.id == id)
+        self.finder()(id)
+    }
+
+    /// Like [`Self::get`], but quicker when an ID comes soon after the one before.
+    pub fn finder<'a>(&'a self) -> impl FnMut(Id) -> Option<Entry<'a>> {
+        // The last entry found, what follows it in its node, and where that node ends.
+        let mut last: Option<(Id, Entries, Id)> = None;
+        move |id| {
+            let (mut rest, newest) = match last.take() {
+                Some((found, rest, newest)) if found < id && id <= newest => (rest, newest),
+                _ => {
+                    let (_, node) = self.nodes.iter_back_from(id).next()?;
+                    (node.split_at(id).1, node.newest())
+                }
+            };
+            let entry = rest.find(|entry| entry.id >= id)?;
+            last = Some((entry.id, rest, newest));
+            (entry.id == id).then_some(entry)
+        }
     }
 
     /// The entries from `start` to `end`, both included.

@@ -15,6 +15,8 @@
 //! [`producers_mut`](Stream::producers_mut), set the window, `record` the messages and set the two
 //! totals. Each step refuses what would break an invariant.
 
+mod coding;
+mod entry;
 mod group;
 mod id;
 mod log;
@@ -24,10 +26,12 @@ mod producers;
 mod tests;
 mod tree;
 
+pub use coding::Value;
+pub use entry::{Entries, Entry};
 pub use group::{Consumer, Delivery, Group};
 pub use id::{Id, IdText};
 pub use log::{Counters, Log, Threshold};
-pub use node::{Entries, Entry, NodeLimits, Value};
+pub use node::NodeLimits;
 pub use producers::{Producers, Window, content_name};
 use tree::Tree;
 use triomphe::Arc;

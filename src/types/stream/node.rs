@@ -8,7 +8,6 @@
 //! node   [count, name...] [entry] [entry] ...
 //! entry  [size, has own names] [ms offset] [seq offset] [value...]               [size, reversed]
 //!                                                    or [count, name, value...]
-//! value  [length, 0] [bytes]  or  [integer, 1]
 //! ```
 //!
 //! The size at both ends lets a reader skip an entry in either direction. A removed entry is cut
@@ -17,9 +16,10 @@
 //! Clients see where nodes end, since approximate trimming drops whole ones. So a node closes
 //! exactly when Redis's would, and keeps count of the bytes that Redis's listpack would have.
 
-use super::{CACHE_LINE, Id, Pairs};
+use super::coding::{MAX_VARINT, take_name, take_varint, varint_width};
+use super::coding::{fill_varint, listpack_int, put_name, put_value, put_varint};
+use super::{CACHE_LINE, Entries, Id, Pairs};
 use crate::util::memory::prefetch;
-use crate::util::number::parse_i64;
 
 /// When a node takes no more entries: `stream-node-max-entries` and `stream-node-max-bytes`.
 /// Zero is no limit.
@@ -31,8 +31,6 @@ pub struct NodeLimits {
 
 /// The most bytes that the names and values of one entry, or one node, may have.
 pub(super) const MAX_PAYLOAD: usize = 1 << 30;
-
-const MAX_VARINT: usize = 10;
 
 #[derive(Clone)]
 pub(super) struct Node {
@@ -162,6 +160,7 @@ impl Node {
     }
 
     /// The entries before `id`, and those from it on.
+    #[inline]
     pub fn split_at(&self, id: Id) -> (Entries<'_>, Entries<'_>) {
         let all = self.entries();
         let (base, newest) = (u128::from(self.base), u128::from(self.newest));
@@ -235,212 +234,4 @@ pub(super) enum Verdict {
     Keep,
     Remove,
     Stop,
-}
-
-/// Consecutive entries of one node.
-#[derive(Clone)]
-pub struct Entries<'a> {
-    names: &'a [u8],
-    base: Id,
-    rest: &'a [u8],
-}
-
-impl<'a> Entries<'a> {
-    /// Reads the entry at the start of `bytes`, and moves past it.
-    fn take_entry(&self, bytes: &mut &'a [u8]) -> Entry<'a> {
-        let before = bytes.len();
-        let head = take_varint(bytes);
-        let mut body = take(bytes, (head >> 1) as usize);
-        take(bytes, varint_width((before - bytes.len()) as u64));
-        let id = match (take_varint(&mut body), take_varint(&mut body)) {
-            (0, offset) => Id::new(self.base.ms, self.base.seq + offset),
-            (offset, seq) => Id::new(self.base.ms + offset, seq),
-        };
-        Entry {
-            id,
-            shared_names: (head & 1 == 0).then_some(self.names),
-            body,
-        }
-    }
-}
-
-impl<'a> Iterator for Entries<'a> {
-    type Item = Entry<'a>;
-
-    fn next(&mut self) -> Option<Entry<'a>> {
-        let mut rest = Some(self.rest).filter(|rest| !rest.is_empty())?;
-        let entry = self.take_entry(&mut rest);
-        self.rest = rest;
-        Some(entry)
-    }
-}
-
-impl DoubleEndedIterator for Entries<'_> {
-    fn next_back(&mut self) -> Option<Self::Item> {
-        self.rest.first()?;
-        let (size, width) = read_varint(self.rest.iter().rev());
-        let (rest, mut last) = self.rest.split_at(self.rest.len() - width - size as usize);
-        self.rest = rest;
-        Some(self.take_entry(&mut last))
-    }
-}
-
-/// A field's value. One that is the text of an integer may be kept as that integer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Value<'a> {
-    Bytes(&'a [u8]),
-    Int(i64),
-}
-
-impl<'a> Value<'a> {
-    /// The value as it was given. An integer is written out in `buffer`.
-    pub fn bytes<'b>(self, buffer: &'b mut itoa::Buffer) -> &'b [u8]
-    where
-        'a: 'b,
-    {
-        match self {
-            Self::Bytes(bytes) => bytes,
-            Self::Int(int) => buffer.format(int).as_bytes(),
-        }
-    }
-}
-
-/// An entry, borrowed from its stream.
-#[derive(Clone, Copy)]
-pub struct Entry<'a> {
-    pub id: Id,
-    shared_names: Option<&'a [u8]>,
-    body: &'a [u8],
-}
-
-impl<'a> Entry<'a> {
-    /// Whether two entries have the same field names, in the same order.
-    pub fn has_names_of(self, other: Self) -> bool {
-        let names = |entry: Self| entry.fields().map(|(name, _)| name);
-        match (self.shared_names, other.shared_names) {
-            (Some(ours), Some(theirs)) if std::ptr::eq(ours, theirs) => true,
-            _ => names(self).eq(names(other)),
-        }
-    }
-
-    /// Each field's name and value.
-    pub fn fields(self) -> impl ExactSizeIterator<Item = (&'a [u8], Value<'a>)> + Clone {
-        let Self {
-            mut shared_names,
-            mut body,
-            ..
-        } = self;
-        let count = take_varint(shared_names.as_mut().unwrap_or(&mut body));
-        (0..count as usize).map(move |_| {
-            let name = take_name(shared_names.as_mut().unwrap_or(&mut body));
-            (name, take_value(&mut body))
-        })
-    }
-}
-
-/// Returns the name's size in a listpack.
-fn put_name(bytes: &mut Vec<u8>, name: &[u8]) -> usize {
-    put_varint(bytes, name.len() as u64);
-    bytes.extend_from_slice(name);
-    parse_i64(name).map_or_else(|| listpack_text(name.len()), listpack_int)
-}
-
-fn take_name<'a>(bytes: &mut &'a [u8]) -> &'a [u8] {
-    let len = take_varint(bytes);
-    take(bytes, len as usize)
-}
-
-/// Returns the value's size in a listpack.
-fn put_value(bytes: &mut Vec<u8>, value: &[u8]) -> usize {
-    let int = parse_i64(value);
-    let zigzag = int.map(|int| (int << 1 ^ int >> 63) as u64);
-    match zigzag.and_then(|zigzag| zigzag.checked_mul(2)) {
-        Some(shifted) => put_varint(bytes, shifted | 1),
-        None => {
-            put_varint(bytes, (value.len() as u64) << 1);
-            bytes.extend_from_slice(value);
-        }
-    }
-    int.map_or_else(|| listpack_text(value.len()), listpack_int)
-}
-
-fn take_value<'a>(bytes: &mut &'a [u8]) -> Value<'a> {
-    let head = take_varint(bytes);
-    let number = head >> 1;
-    if head & 1 == 0 {
-        Value::Bytes(take(bytes, number as usize))
-    } else {
-        Value::Int((number >> 1) as i64 ^ -((number & 1) as i64))
-    }
-}
-
-fn take<'a>(bytes: &mut &'a [u8], len: usize) -> &'a [u8] {
-    let (taken, rest) = bytes.split_at(len);
-    *bytes = rest;
-    taken
-}
-
-fn varint_width(number: u64) -> usize {
-    (number | 1).ilog2() as usize / 7 + 1
-}
-
-fn put_varint(bytes: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
-}
-
-/// Writes a varint that takes up all of `room`.
-fn fill_varint(room: &mut [u8], mut number: u64) {
-    for byte in room.iter_mut() {
-        *byte = number as u8 | 0x80;
-        number >>= 7;
-    }
-    room[room.len() - 1] &= 0x7f;
-}
-
-/// Returns the number and its width.
-fn read_varint<'a>(bytes: impl Iterator<Item = &'a u8>) -> (u64, usize) {
-    let (mut number, mut width) = (0, 0);
-    for byte in bytes {
-        number |= u64::from(byte & 0x7f) << (7 * width);
-        width += 1;
-        if *byte < 0x80 {
-            break;
-        }
-    }
-    (number, width)
-}
-
-#[inline]
-fn take_varint(bytes: &mut &[u8]) -> u64 {
-    if let [number @ ..0x80, rest @ ..] = *bytes {
-        *bytes = rest;
-        return (*number).into();
-    }
-    let (number, width) = read_varint(bytes.iter());
-    take(bytes, width);
-    number
-}
-
-fn listpack_int(int: i64) -> usize {
-    match int {
-        0..0x80 => 2,
-        -0x1000..0x1000 => 3,
-        -0x8000..0x8000 => 4,
-        -0x80_0000..0x80_0000 => 5,
-        -0x8000_0000..0x8000_0000 => 6,
-        _ => 10,
-    }
-}
-
-fn listpack_text(len: usize) -> usize {
-    let head = match len {
-        0..64 => 1,
-        64..4096 => 2,
-        _ => 5,
-    };
-    head + len + varint_width((head + len) as u64)
 }

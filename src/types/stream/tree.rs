@@ -12,9 +12,12 @@
 //!   key is never read) no greater than any of its own.
 
 use std::borrow::Borrow;
+use std::cmp::Ordering;
 use std::{iter, mem};
 
 use triomphe::Arc;
+
+use crate::util::memory::prefetch;
 
 /// The most items or children in a chunk. Small under test, so that small trees are deep.
 const FANOUT: usize = if cfg!(test) { 4 } else { 64 };
@@ -200,9 +203,9 @@ impl<K: Ord + Clone, V: Clone> Chunk<K, V> {
     /// `low` holds for the lower keys. Returns one leaf's worth of the items just above those.
     fn run_past(&self, low: &impl Fn(&K) -> bool) -> &[(K, V)] {
         match self {
-            Self::Leaf(items) => &items[items.partition_point(|(key, _)| low(key))..],
+            Self::Leaf(items) => &items[count_low(items, low)..],
             Self::Branch(children) => {
-                let at = children[1..].partition_point(|(key, _)| low(key));
+                let at = count_low(&children[1..], low);
                 let mut runs = children[at..].iter().map(|(_, child)| child.run_past(low));
                 runs.find(|run| !run.is_empty()).unwrap_or_default()
             }
@@ -212,9 +215,9 @@ impl<K: Ord + Clone, V: Clone> Chunk<K, V> {
     /// Returns one leaf's worth of the last items for which `low` holds.
     fn run_while(&self, low: &impl Fn(&K) -> bool) -> &[(K, V)] {
         match self {
-            Self::Leaf(items) => &items[..items.partition_point(|(key, _)| low(key))],
+            Self::Leaf(items) => &items[..count_low(items, low)],
             Self::Branch(children) => {
-                let at = children[1..].partition_point(|(key, _)| low(key));
+                let at = count_low(&children[1..], low);
                 let mut runs = children[..=at]
                     .iter()
                     .map(|(_, child)| child.run_while(low));
@@ -280,12 +283,39 @@ impl<K: Ord + Clone, V: Clone> Chunk<K, V> {
 }
 
 fn search<K: Borrow<Q>, V, Q: Ord + ?Sized>(items: &[(K, V)], key: &Q) -> Result<usize, usize> {
-    items.binary_search_by(|(other, _)| other.borrow().cmp(key))
+    if let [(only, _)] = items {
+        // Most streams have one group, whose name is then compared once.
+        return match only.borrow().cmp(key) {
+            Ordering::Equal => Ok(0),
+            order => Err(order.is_lt().into()),
+        };
+    }
+    let at = count_low(items, |other| other.borrow() <= key);
+    match items[..at].last() {
+        Some((other, _)) if other.borrow() == key => Ok(at - 1),
+        _ => Err(at),
+    }
 }
 
 /// The child that holds `key`, or would.
 fn route<K: Borrow<Q>, C, Q: Ord + ?Sized>(children: &[(K, C)], key: &Q) -> usize {
-    children[1..].partition_point(|(other, _)| other.borrow() <= key)
+    count_low(&children[1..], |other| other.borrow() <= key)
+}
+
+/// Counts the leading keys that are `low`. Most searches end at the back. The others take two
+/// rounds, each of which waits for memory once.
+#[inline]
+fn count_low<K, V>(items: &[(K, V)], low: impl Fn(&K) -> bool) -> usize {
+    const STRIDE: usize = 8;
+    let (groups, _) = items.as_chunks::<STRIDE>();
+    groups.iter().for_each(|[.., (key, _)]| prefetch(key));
+    if items.last().is_none_or(|(key, _)| low(key)) {
+        return items.len();
+    }
+    let skipped = STRIDE * groups.partition_point(|[.., (key, _)]| low(key));
+    let group = &items[skipped..items.len().min(skipped + STRIDE) - 1];
+    group.iter().for_each(|(key, _)| prefetch(key));
+    skipped + group.partition_point(|(key, _)| low(key))
 }
 
 /// Inserts into a chunk's items. If they were full, returns the upper part.
