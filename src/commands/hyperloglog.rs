@@ -23,6 +23,14 @@ const PFADD: Event = Event::string("pfadd");
 fn pfadd(db: &mut Db, mut args: Args, out: Reply) -> Result {
     let sparse_max = db.config().hll_sparse_max_bytes;
     let mut slot = db.slot(args.key()?);
+    if let Some(string) = slot.string()? {
+        let sketch = Sketch::new(string.bytes())?;
+        let stale = args.take_while(|element| sketch.has_seen_better(element));
+        args = args.after(stale.count());
+        if args.is_empty() {
+            return out.value(false);
+        }
+    }
     let mut changes = usize::from(!slot.exists());
     let mut sketch = edit(&mut slot)?;
     // Damage may come to light only after some elements are in, and those must be journaled.

@@ -12,12 +12,10 @@ use memchr::{memchr, memmem};
 use smallvec::SmallVec;
 
 use crate::commands::prelude::*;
-use crate::commands::{Begin, Find, Found, list};
+use crate::commands::{Begin, Find, Found};
 use crate::shard::{hash_tag, is_clustered, slot_of};
-use crate::types::list::End;
 use crate::types::{List, Set, SortedSet, sorted_set};
 use crate::util::number::parse_f64;
-use crate::util::order::sort_first;
 
 commands! {
     "sort key [BY pattern] [LIMIT offset count] [GET pattern ...] [ASC | DESC] [ALPHA] [STORE destination]",
@@ -35,8 +33,37 @@ commands! {
 
 const NOT_A_NUMBER: Error = Error::new("ERR One or more scores can't be converted into double");
 
-/// A copy, since looking up a pattern may expire keys and so move values.
-type Text = SmallVec<[u8; 16]>;
+/// Strings end to end. They are copied, since looking up a pattern may expire keys and so move values.
+#[derive(Default)]
+struct Copies {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Copies {
+    fn reserve(&mut self, count: usize) {
+        self.ends.reserve(count);
+        self.bytes.reserve(8 * count);
+    }
+
+    #[inline]
+    fn push(&mut self, text: &[u8]) {
+        self.bytes.extend_from_slice(text);
+        self.ends.push(self.bytes.len());
+    }
+
+    fn fill<'t>(&mut self, texts: impl ExactSizeIterator<Item = &'t [u8]>) -> Vec<&[u8]> {
+        self.reserve(texts.len());
+        texts.for_each(|text| self.push(text));
+        self.all()
+    }
+
+    fn all(&self) -> Vec<&[u8]> {
+        let mut start = 0;
+        let text = |&end: &usize| &self.bytes[std::mem::replace(&mut start, end)..end];
+        self.ends.iter().map(text).collect()
+    }
+}
 
 /// SORT key [BY pattern] [LIMIT offset count] [GET pattern ...] [ASC|DESC] [ALPHA] [STORE key]
 fn sort<const MAY_STORE: bool>(db: &mut Db, mut args: Args, out: Reply) -> Result {
@@ -54,7 +81,8 @@ fn sort<const MAY_STORE: bool>(db: &mut Db, mut args: Args, out: Reply) -> Resul
     if is_clustered() && !db.caller.is_replaying {
         options.stay_in_slot(key.slot())?;
     }
-    let elements = arrange(db, key, &options)?;
+    let mut copies = Copies::default();
+    let elements = arrange(db, key, &options, &mut copies)?;
     let gets = if options.gets.is_empty() {
         &[Pattern::Element][..]
     } else {
@@ -71,20 +99,21 @@ fn sort<const MAY_STORE: bool>(db: &mut Db, mut args: Args, out: Reply) -> Resul
             lookups.for_each(|(get, element)| _ = writer.put(get.look_up(db, element)));
         });
     };
-    let (mut list, limit) = (List::default(), list::limit(db.config()));
-    for (get, element) in lookups {
-        list.push(
-            End::Back,
-            get.look_up(db, element).unwrap_or_default(),
-            limit,
-        );
-    }
+    let mut values = Copies::default();
+    lookups.for_each(|(get, element)| values.push(get.look_up(db, element).unwrap_or_default()));
+    let mut list = List::default();
+    list.append(&values.all(), db.config().into());
     db.store(Key::new(destination), list, Event::list("sortstore"));
     out.value(len)
 }
 
 /// The elements that `LIMIT` selects, in their final order.
-fn arrange(db: &mut Db, key: Key, options: &Options) -> Result<Vec<Text>> {
+fn arrange<'c>(
+    db: &mut Db,
+    key: Key,
+    options: &Options,
+    copies: &'c mut Copies,
+) -> Result<Vec<&'c [u8]>> {
     // A set's order differs from server to server, and a replica must store the same list.
     let needs_fixed_order = options.destination.is_some() || db.is_nested();
     let Some(entry) = db.entry(key) else {
@@ -99,22 +128,20 @@ fn arrange(db: &mut Db, key: Key, options: &Options) -> Result<Vec<Text>> {
         true => len.saturating_sub(part.end)..len.saturating_sub(part.start),
         false => part.start.min(len)..part.end.min(len),
     };
-    let mut elements: Vec<Text> = if let Some(list) = entry.get::<List>() {
-        list.range(indexes(list.len()))
-            .map(Text::from_slice)
-            .collect()
+    let mut elements = if let Some(list) = entry.get::<List>() {
+        copies.fill(list.range(indexes(list.len())))
     } else if let Some(set) = entry.get::<SortedSet>() {
-        set.range(indexes(set.len()))
-            .map(|(member, _)| member.into())
-            .collect()
+        copies.fill(set.range(indexes(set.len())).map(|(member, _)| member))
     } else if let Some(set) = entry.get::<Set>() {
-        let mut members: Vec<Text> = set.iter().map(|member| member.as_ref().into()).collect();
+        copies.reserve(set.len());
+        set.for_each(|member| copies.push(member));
+        let mut members = copies.all();
         if needs_fixed_order && (options.keeps_order || options.is_alpha) {
             members.sort_unstable();
         } else if is_reversed {
             members.reverse(); // `DESC` does nothing to an order that means nothing.
         }
-        members.drain(indexes(set.len())).collect()
+        members[indexes(set.len())].to_vec()
     } else {
         return Err(Error::WRONG_TYPE);
     };
@@ -124,24 +151,41 @@ fn arrange(db: &mut Db, key: Key, options: &Options) -> Result<Vec<Text>> {
     if options.keeps_order {
         return Ok(elements);
     }
-    sort_elements(db, elements, options)
+    sort_elements(db, &elements, options)
 }
 
-fn sort_elements(db: &mut Db, elements: Vec<Text>, options: &Options) -> Result<Vec<Text>> {
+fn sort_elements<'e>(
+    db: &mut Db,
+    elements: &[&'e [u8]],
+    options: &Options,
+) -> Result<Vec<&'e [u8]>> {
     let by = options.by;
-    if options.is_alpha {
-        let weigh = |element: Text| (by.look_up(db, &element).map(Text::from_slice), element);
-        return Ok(options.select(elements.into_iter().map(weigh), |a, b| a.0.cmp(&b.0)));
+    if !options.is_alpha {
+        let mut are_numbers = true;
+        let weigh = |&element: &&'e [u8]| {
+            let weight = by.look_up(db, element).map_or(Some(0.0), parse_f64);
+            are_numbers &= weight.is_some();
+            (element, weight.unwrap_or_default())
+        };
+        let weighed = elements.iter().map(weigh).collect();
+        let sorted = options.select(weighed, |&a, &b| options.orient(sorted_set::compare(a, b)));
+        return are_numbers.then_some(sorted).ok_or(NOT_A_NUMBER);
     }
-    let mut are_numbers = true;
-    let weigh = |element: Text| {
-        let weight = by.look_up(db, &element).map_or(Some(0.0), parse_f64);
-        are_numbers &= weight.is_some();
-        (weight.unwrap_or_default(), element)
+    if !by.names_keys() {
+        let weighed = elements.iter().map(|&element| (element, ())).collect();
+        return Ok(options.select(weighed, |a, b| options.orient(a.0.cmp(b.0))));
+    }
+    // Elements of equal weight stay in the order they came in, whichever the direction.
+    let weigh = |(at, &element): (usize, &&'e [u8])| {
+        let weight = by
+            .look_up(db, element)
+            .map(SmallVec::<[u8; 16]>::from_slice);
+        (element, (weight, at))
     };
-    let compare = |a: &(f64, Text), b: &(f64, Text)| sorted_set::compare((&a.1, a.0), (&b.1, b.0));
-    let sorted = options.select(elements.into_iter().map(weigh), compare);
-    are_numbers.then_some(sorted).ok_or(NOT_A_NUMBER)
+    let weighed = elements.iter().enumerate().map(weigh).collect();
+    Ok(options.select(weighed, |(_, a), (_, b)| {
+        options.orient(a.0.cmp(&b.0)).then(a.1.cmp(&b.1))
+    }))
 }
 
 struct Options<'a> {
@@ -208,21 +252,28 @@ impl<'a> Options<'a> {
         Err(format!("ERR {option} option of SORT denied in Cluster mode when {cause}").into())
     }
 
-    /// Sorts elements by their weights, in the direction asked for, and applies the limit.
-    fn select<W>(
+    #[inline]
+    fn orient(&self, order: Ordering) -> Ordering {
+        if self.is_descending {
+            order.reverse()
+        } else {
+            order
+        }
+    }
+
+    /// Sorts elements with their weights, as far as the limit needs, and applies it.
+    fn select<E, W>(
         &self,
-        weighed: impl Iterator<Item = (W, Text)>,
-        compare: impl Fn(&(W, Text), &(W, Text)) -> Ordering,
-    ) -> Vec<Text> {
-        let sorted = sort_first(weighed, self.limit.end, |a, b| match self.is_descending {
-            true => compare(b, a),
-            false => compare(a, b),
-        });
-        sorted
-            .into_iter()
-            .skip(self.limit.start)
-            .map(|(_, element)| element)
-            .collect()
+        mut weighed: Vec<(E, W)>,
+        compare: impl Fn(&(E, W), &(E, W)) -> Ordering,
+    ) -> Vec<E> {
+        if self.limit.end < weighed.len() {
+            weighed.select_nth_unstable_by(self.limit.end, &compare);
+            weighed.truncate(self.limit.end);
+        }
+        weighed.sort_unstable_by(compare);
+        let selected = weighed.into_iter().skip(self.limit.start);
+        selected.map(|(element, _)| element).collect()
     }
 }
 
@@ -265,6 +316,7 @@ impl<'a> Pattern<'a> {
     }
 
     /// A key of the wrong type is as good as missing.
+    #[inline]
     fn look_up<'v>(&self, db: &'v mut Db, element: &'v [u8]) -> Option<&'v [u8]> {
         match *self {
             Self::Element => Some(element),

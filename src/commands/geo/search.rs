@@ -290,10 +290,10 @@ impl<'a> Query<'a> {
             return Vec::new();
         };
         let (area, count) = (Area { centre, shape }, self.count.unwrap_or(usize::MAX));
-        let cells = area.score_ranges().into_iter();
+        let (cells, gauge) = (area.score_ranges().into_iter(), area.gauge());
         let candidates = cells.flat_map(|scores| map.range(map.ranks_by_score(scores)));
         let inside = candidates.filter_map(|(member, score)| {
-            let distance = area.distance_to(Point::from_score(score))? / metres;
+            let distance = gauge(Point::from_score(score))? / metres;
             Some(Place {
                 member,
                 score,

@@ -13,7 +13,7 @@ pub enum Operator {
     And,
     Or,
     Xor,
-    /// Those clear in the first source.
+    /// Those clear in the only source.
     Not,
     /// Those in the first source and no other.
     Diff,
@@ -45,10 +45,22 @@ vectorized! {
             .iter()
             .map(|bytes| &bytes[start.min(bytes.len())..end.min(bytes.len())]);
         let first = parts.next().unwrap_or_default();
-        result.extend_from_slice(match operator {
-            Diff1 | AndOr => parts.next().unwrap_or_default(),
-            _ => first,
-        });
+        // The first pass reads two sources where it can, and so spares a pass that only copies.
+        let second = parts.clone().next().filter(|second| second.len() == first.len());
+        match (operator, second) {
+            (Not, _) => return result.extend(first.iter().map(|byte| !byte)),
+            (And | Or | Xor, Some(second)) => {
+                let pairs = first.iter().zip(second);
+                match operator {
+                    And => result.extend(pairs.map(|(a, b)| a & b)),
+                    Or => result.extend(pairs.map(|(a, b)| a | b)),
+                    _ => result.extend(pairs.map(|(a, b)| a ^ b)),
+                }
+                parts.next();
+            }
+            (Diff1 | AndOr, _) => result.extend_from_slice(parts.next().unwrap_or_default()),
+            _ => result.extend_from_slice(first),
+        }
         result.resize(end, 0);
         let block = &mut result[start..];
         if operator == One {
@@ -63,7 +75,6 @@ vectorized! {
             }
         }
         match operator {
-            Not => block.iter_mut().for_each(|byte| *byte = !*byte),
             Diff1 => fold(block, first, |a, b| a & !b),
             AndOr => intersect(block, first),
             _ => {}

@@ -4,6 +4,7 @@
 //! Neighbours that the area does not reach are left out. Unsorted results come in the order of the
 //! cells, so the grid and that order are the ones Redis uses.
 
+use std::f64::consts::FRAC_PI_2;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -39,20 +40,27 @@ pub struct Area {
 }
 
 impl Area {
-    /// The distance from the centre to a point, if it is inside.
-    pub fn distance_to(&self, point: Point) -> Option<f64> {
-        // This costs no trigonometry, and rules out most points.
-        let north_south = self.centre.distance_north_south(point);
-        match self.shape {
-            Shape::Circle { radius } if north_south > radius + 1.0 => None,
-            Shape::Circle { radius } => Some(self.centre.distance(point)).filter(|&d| d <= radius),
+    /// Gives the distance from the centre to a point, if it is inside.
+    pub fn gauge(self) -> impl Fn(Point) -> Option<f64> {
+        let Self { centre, shape } = self;
+        let is_far = beyond(
+            centre,
+            match shape {
+                Shape::Circle { radius } => radius,
+                Shape::Box { width, height } => (width + height) / 2.0,
+            },
+        );
+        move |point| match shape {
+            _ if is_far(point) => None,
+            Shape::Circle { radius } => Some(centre.distance(point)).filter(|&d| d <= radius),
             Shape::Box { width, height } => {
                 let abreast = Point {
                     latitude: point.latitude,
-                    ..self.centre
+                    ..centre
                 };
-                let inside = north_south <= height / 2.0 && point.distance(abreast) <= width / 2.0;
-                inside.then(|| self.centre.distance(point))
+                let inside = centre.distance_north_south(point) <= height / 2.0
+                    && point.distance(abreast) <= width / 2.0;
+                inside.then(|| centre.distance(point))
             }
         }
     }
@@ -96,10 +104,26 @@ impl Area {
     }
 }
 
+/// A test that costs no trigonometry, holds for most points over `reach` metres from `centre`, and
+/// holds for no others. Every term of the haversine formula is replaced with a lower bound.
+fn beyond(centre: Point, reach: f64) -> impl Fn(Point) -> bool {
+    let angle = (reach + 1.0) / EARTH_RADIUS;
+    // Further from the equator than this, the difference of latitudes is too much by itself.
+    let poleward = (centre.latitude.abs().to_radians() + angle).min(FRAC_PI_2);
+    let narrowing = centre.latitude.to_radians().cos() * poleward.cos();
+    move |point| {
+        let north = (point.latitude - centre.latitude).to_radians().abs();
+        let east = (point.longitude - centre.longitude).to_radians().abs();
+        let half_sine = |angle: f64| (angle / 2.0 - angle.powi(3) / 48.0).max(0.0);
+        let haversine = half_sine(north).powi(2) + narrowing * half_sine(east).powi(2);
+        north > angle || haversine > (angle / 2.0).powi(2)
+    }
+}
+
 /// The finest grid whose cells are likely to be as big as `reach`. They narrow towards the poles.
 fn level_for(reach: f64, latitude: f64) -> u32 {
     let doublings = (0..32)
-        .take_while(|&n| reach * 2f64.powi(n) < HALF_MAP)
+        .take_while(|&n| reach * f64::from(1_u32 << n) < HALF_MAP)
         .count() as u32;
     let narrowing = u32::from(latitude.abs() > 66.0) + u32::from(latitude.abs() > 80.0);
     doublings.saturating_sub(1 + narrowing).clamp(1, FINEST)
@@ -176,7 +200,9 @@ mod tests {
                 let score = Point::new(longitude, around(centre.latitude, size / 1e5))
                     .unwrap()
                     .score();
-                if area.distance_to(Point::from_score(score)).is_some() {
+                let point = Point::from_score(score);
+                assert!(!beyond(centre, centre.distance(point))(point));
+                if area.gauge()(point).is_some() {
                     let holders = ranges.iter().filter(|range| range.contains(&score));
                     assert_eq!(holders.count(), 1, "{area:?} {score}");
                     inside += 1;

@@ -61,10 +61,12 @@ impl Point {
     }
 
     /// The middle of a score's cell. `ZADD` can store any score, and each is some place.
+    #[inline]
     pub fn from_score(score: f64) -> Self {
         let hash = match score {
             ..0.0 => (score as i64).cast_unsigned(),
-            _ => u64::try_from(score as u128).unwrap_or(0),
+            _ if score < 2f64.powi(64) => score as u64,
+            _ => 0,
         };
         Self {
             longitude: LONGITUDE.middle(even_bits(hash >> 1)),

@@ -17,15 +17,21 @@ const RANK: u8 = 0x3f;
 
 type Planes = [[u8; GROUPS]; 4];
 
+#[inline]
+pub fn rank(body: &[u8], index: usize) -> u8 {
+    let [x, y, z] = body.as_chunks().0[index / 4];
+    (u32::from_le_bytes([x, y, z, 0]) >> (index % 4 * 6)) as u8 & RANK
+}
+
 /// Lifts a register to `rank`, and says whether it was lower.
 #[inline]
 pub fn raise(body: &mut [u8], index: usize, rank: u8) -> bool {
-    let group = &mut body.as_chunks_mut().0[index / 4];
-    let [x, y, z] = *group;
-    let (word, shift) = (u32::from_le_bytes([x, y, z, 0]), index % 4 * 6);
-    let old = (word >> shift) as u8 & RANK;
+    let old = self::rank(body, index);
     if old < rank {
-        let [x, y, z, _] = (word + (u32::from(rank - old) << shift)).to_le_bytes();
+        let group = &mut body.as_chunks_mut().0[index / 4];
+        let [x, y, z] = *group;
+        let word = u32::from_le_bytes([x, y, z, 0]) + (u32::from(rank - old) << (index % 4 * 6));
+        let [x, y, z, _] = word.to_le_bytes();
         *group = [x, y, z];
     }
     old < rank
@@ -78,6 +84,27 @@ impl Union {
     /// Every register, in order.
     pub fn ranks(&self) -> impl ExactSizeIterator<Item = u8> {
         (0..REGISTERS).map(|index| self.planes[index % 4][index / 4])
+    }
+
+    /// The registers that are not empty, in order, each with its index.
+    pub(super) fn raised(&self) -> impl Iterator<Item = (usize, u8)> {
+        /// The groups that are passed over at once.
+        const STRIDE: usize = size_of::<u64>();
+        let word = |plane: &[u8; GROUPS], at: usize| u64::from_le_bytes(plane.as_chunks().0[at]);
+        (0..GROUPS / STRIDE).flat_map(move |at| {
+            let mut groups = self
+                .planes
+                .iter()
+                .fold(0, |any, plane| any | word(plane, at));
+            let occupied = std::iter::from_fn(move || {
+                let byte = (groups != 0).then(|| groups.trailing_zeros() as usize / 8)?;
+                groups &= !(0xff << (8 * byte));
+                Some(at * STRIDE + byte)
+            });
+            let registers = occupied.flat_map(|group| 4 * group..4 * group + 4);
+            let ranks = registers.map(|index| (index, self.planes[index % 4][index / 4]));
+            ranks.filter(|&(_, rank)| rank > 0)
+        })
     }
 
     pub(super) fn has_dense_source(&self) -> bool {

@@ -97,6 +97,15 @@ impl<B: AsRef<[u8]>> Sketch<B> {
         Ok(tally.estimate())
     }
 
+    /// Whether adding `element` is sure to change nothing. Once a sketch is dense, most are.
+    #[inline]
+    pub fn has_seen_better(&self, element: &[u8]) -> bool {
+        self.is_dense() && {
+            let (index, rank) = observe(element);
+            dense::rank(self.body(), index) >= rank
+        }
+    }
+
     fn body(&self) -> &[u8] {
         &self.0.as_ref()[HEADER..]
     }
@@ -106,9 +115,8 @@ impl<B: Buffer> Sketch<B> {
     /// Says whether the sketch changed. A sparse one turns dense rather than outgrow `sparse_max`.
     #[inline]
     pub fn add(&mut self, element: &[u8], sparse_max: usize) -> Result<bool, Invalid> {
-        let hash = murmur_64a(element, SEED);
-        let rank = (hash >> INDEX_BITS).trailing_zeros().min(RANK_BITS) + 1;
-        let raised = self.raise(hash as usize % REGISTERS, rank as u8, sparse_max)?;
+        let (index, rank) = observe(element);
+        let raised = self.raise(index, rank, sparse_max)?;
         if raised {
             self.forget_count();
         }
@@ -118,14 +126,9 @@ impl<B: Buffer> Sketch<B> {
     /// Takes the registers of a union that includes this sketch.
     pub fn store(&mut self, union: &Union, sparse_max: usize) -> Result<(), Invalid> {
         self.forget_count();
-        let mut ranks = union.ranks().enumerate().filter(|&(_, rank)| rank > 0);
-        while !(self.is_dense() || union.has_dense_source()) {
-            let Some((index, rank)) = ranks.next() else {
-                return Ok(());
-            };
-            self.raise(index, rank, sparse_max)?;
+        if self.is_dense() || union.has_dense_source() || !self.store_sparse(union, sparse_max)? {
+            self.store_dense(union);
         }
-        self.store_dense(union);
         Ok(())
     }
 
@@ -146,12 +149,27 @@ impl<B: Buffer> Sketch<B> {
     #[inline]
     fn raise(&mut self, index: usize, rank: u8, sparse_max: usize) -> Result<bool, Invalid> {
         if !self.is_dense() {
-            match sparse::raise(&mut self.0, index, rank, sparse_max)? {
+            let mut place = sparse::skip_towards(self.0.as_ref(), index);
+            match sparse::raise(&mut self.0, &mut place, index, rank, sparse_max)? {
                 Some(raised) => return Ok(raised),
                 None => self.make_dense()?,
             }
         }
         Ok(dense::raise(&mut self.0.as_mut()[HEADER..], index, rank))
+    }
+
+    /// Returns false, and changes nothing, if the registers do not fit.
+    fn store_sparse(&mut self, union: &Union, sparse_max: usize) -> Result<bool, Invalid> {
+        // Unlike a stored string, the copy has room to grow.
+        let (mut copy, mut place) = (self.0.as_ref().to_vec(), sparse::START);
+        for (index, rank) in union.raised() {
+            if sparse::raise(&mut copy, &mut place, index, rank, sparse_max)?.is_none() {
+                return Ok(false);
+            }
+        }
+        self.0.resize_to(copy.len());
+        self.0.as_mut().copy_from_slice(&copy);
+        Ok(true)
     }
 
     fn store_dense(&mut self, union: &Union) {
@@ -160,4 +178,12 @@ impl<B: Buffer> Sketch<B> {
         bytes[ENCODING] = DENSE;
         union.pack(&mut bytes[HEADER..]);
     }
+}
+
+/// An element's register and rank.
+#[inline]
+fn observe(element: &[u8]) -> (usize, u8) {
+    let hash = murmur_64a(element, SEED);
+    let rank = (hash >> INDEX_BITS).trailing_zeros().min(RANK_BITS) + 1;
+    (hash as usize % REGISTERS, rank as u8)
 }

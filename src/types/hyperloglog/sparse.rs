@@ -20,6 +20,11 @@ const MAX_ZEROS_LEN: u16 = 64;
 /// How many pairs of runs are tried for joining, starting with the run before an edit.
 const JOIN_ATTEMPTS: usize = 5;
 
+/// A run's offset in the sketch, and its first register.
+type Place = (usize, usize);
+
+pub const START: Place = (HEADER, 0);
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Run {
     Zeros(u16),
@@ -96,8 +101,12 @@ pub fn visit(body: &[u8], mut each: impl FnMut(usize, Run)) -> Result<(), Invali
 }
 
 /// Lifts a register to `rank`, and says whether it was lower; `None` if the sketch must turn dense.
+///
+/// The search starts at `place`, which is the first run or one before the register's. It is left as
+/// such a place for any later register.
 pub fn raise(
     sketch: &mut impl Buffer,
+    place: &mut Place,
     index: usize,
     rank: u8,
     max_len: usize,
@@ -106,14 +115,16 @@ pub fn raise(
         return Ok(None);
     }
     let bytes = sketch.as_ref();
-    let (mut offset, mut first) = skip_towards(bytes, index);
-    let mut previous = None;
+    let (mut offset, mut first) = *place;
+    // An edit may join the register to the run before its own, so `place` stays two behind.
+    let (mut previous, mut previous_place) = (None, *place);
     let mut runs = runs(&bytes[offset..]);
     let target = loop {
         let run = runs.next().ok_or(Invalid::Corrupt)?;
         if index < first + usize::from(run.registers()) {
             break run;
         }
+        *place = std::mem::replace(&mut previous_place, (offset, first));
         first += usize::from(run.registers());
         (offset, previous) = (offset + run.size(), Some(run));
     };
@@ -176,15 +187,14 @@ fn replace(sketch: &mut impl Buffer, old: std::ops::Range<usize>, runs: &[Run]) 
 }
 
 vectorized! {
-    /// Finds a run shortly before the one that holds register `index`, or else the first run, and
-    /// returns its offset in the sketch and its first register.
+    /// Finds a run shortly before the one that holds register `index`, or else the first run.
     ///
     /// This search is most of `PFADD`'s work, so it sums whole blocks of bytes at once.
-    pub(super) fn skip_towards(sketch: &[u8], index: usize) -> (usize, usize) {
+    pub(super) fn skip_towards(sketch: &[u8], index: usize) -> Place {
         if looks_long(sketch[HEADER - 1]) {
-            return (HEADER, 0);
+            return START;
         }
-        let place = skip_blocks::<128>(sketch, index, (HEADER, 0));
+        let place = skip_blocks::<128>(sketch, index, START);
         let (mut offset, mut first) = skip_blocks::<16>(sketch, index, place);
         // A block may end inside a run, and the caller wants the whole of the one before.
         let goal = HEADER.max(offset - 3);
@@ -198,11 +208,7 @@ vectorized! {
 }
 
 #[inline(always)]
-fn skip_blocks<const N: usize>(
-    sketch: &[u8],
-    index: usize,
-    place: (usize, usize),
-) -> (usize, usize) {
+fn skip_blocks<const N: usize>(sketch: &[u8], index: usize, place: Place) -> Place {
     let (mut offset, mut first) = place;
     while let Some(bytes) = sketch.get(offset - 2..offset + N) {
         let (mut low, mut high, mut ambiguous) = (0, 0, false);

@@ -101,14 +101,9 @@ impl Chunk {
         self.count += 1;
     }
 
-    /// Overwrites the element at `index`, if `element` is as long. Says whether it was.
-    pub fn overwrite(&mut self, index: usize, element: &[u8]) -> bool {
-        let span = self.run().span(index..index + 1);
-        let fits = span.len() == element::size(element);
-        if fits {
-            self.write(self.window.start + span.start, element);
-        }
-        fits
+    /// Writes `element` over one that is as long, `offset` bytes into the run.
+    pub fn overwrite(&mut self, offset: usize, element: &[u8]) {
+        self.write(self.window.start + offset, element);
     }
 
     /// Keeps only the elements at `indexes`.

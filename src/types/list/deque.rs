@@ -122,11 +122,12 @@ impl Deque {
     /// Puts `element` in place of the `replaced` elements at `index`: none or one.
     pub fn splice(&mut self, index: usize, replaced: usize, element: &[u8]) {
         let (at, index) = self.locate(index);
-        if replaced == 1 && self.chunks[at].overwrite(index, element) {
-            return;
+        let span = self.chunks[at].run().span(index..index + replaced);
+        if span.len() == element::size(element) {
+            return self.chunks[at].overwrite(span.start, element);
         }
         let old = self.chunks[at].clone();
-        let (run, span) = (old.run(), old.run().span(index..index + replaced));
+        let run = old.run();
         let mut bytes = Vec::with_capacity(old.size() + element::size(element));
         bytes.extend(&run.bytes[..span.start]);
         element::encode(element, |parts| {

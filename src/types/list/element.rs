@@ -8,6 +8,8 @@
 
 use std::ops::Range;
 
+use crate::util::bytes::same;
+
 const LONG: u8 = u8::MAX;
 const LONG_LEN: usize = size_of::<usize>();
 
@@ -82,7 +84,7 @@ impl Run<'_> {
             bytes: &self.bytes[span],
             count: indexes.len(),
         }) {
-            if element == unwanted {
+            if same(element, unwanted) {
                 kept.extend(&self.bytes[copied..at]);
                 (copied, count) = (at + size(element), count - 1);
             }

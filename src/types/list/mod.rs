@@ -20,6 +20,7 @@ use self::deque::Deque;
 use self::element::Run;
 use self::small::run;
 use super::{Collection, Compact, Form};
+use crate::util::bytes::same;
 use crate::util::memory::Mover;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -153,7 +154,7 @@ impl List {
         let indexes = end.indexes(within, self.len());
         let mut elements = self.range(indexes.clone()).zip(indexes);
         std::iter::from_fn(move || {
-            let is_wanted = |(element, _): &(&[u8], usize)| *element == wanted;
+            let is_wanted = |(element, _): &(&[u8], usize)| same(element, wanted);
             let found = match end {
                 End::Front => elements.find(is_wanted),
                 End::Back => elements.rfind(is_wanted),
