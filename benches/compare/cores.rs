@@ -45,8 +45,18 @@ impl Cores {
         match self {
             Cores::One => self.load().len().min(2),
             Cores::Half => self.load().len(),
-            Cores::All => 1,
+            Cores::All => Cores::Half.load().len(),
         }
+    }
+
+    /// One for each core that the load leaves, up to the most that Redis accepts.
+    pub fn io_threads(self) -> usize {
+        let cores = if self == Cores::All {
+            Cores::Half
+        } else {
+            self
+        };
+        cores.server().len().min(128)
     }
 }
 

@@ -3,106 +3,134 @@
 use std::path::PathBuf;
 
 use crate::cores::{Cores, confine};
-use crate::harness::{Server, Value};
-use crate::load::{self, Stop, Traffic};
+use crate::harness::{Port, Server, Value, eventually};
+use crate::load::{self, CERTIFICATE, Endpoint, KEY, Stop, Traffic};
 use crate::options::{Options, PEERS, peer_program};
-use crate::workload::{Fill, Stage};
+use crate::workload::{Fill, Stage, Transport, Workload};
+
+const UNIX_SOCKET: &str = "server.sock";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Subject,
     /// The subject is judged against the best of these.
-    Rival,
+    Peer,
+    /// Baton on another workload, in the peers' place.
+    Baseline,
     Limit,
 }
 
 /// A server, and how it figures in the report.
 pub struct Entrant {
-    pub name: String,
+    pub name: &'static str,
     pub role: Role,
     pub server: Server,
+    pub stage: Stage,
+    /// Where the measured load goes. Data is always filled in over plain TCP.
+    pub endpoint: Endpoint,
     /// How to start another like it.
     recipe: (PathBuf, Vec<String>),
     replicas: Vec<Server>,
+    /// For TLS and for a cluster's bus.
+    _ports: [Port; 2],
 }
 
 impl Entrant {
-    /// The stage's servers, none of them running yet.
-    pub fn all(stage: &Stage, options: &Options) -> Vec<Entrant> {
-        let entrant = |name: String, role, binary, own_args: Vec<String>| {
-            let recipe: (PathBuf, _) = (binary, [own_args, stage.args.clone()].concat());
-            let server = Server::of(recipe.0.clone(), recipe.1.clone());
-            Entrant {
-                name,
-                role,
-                server,
-                recipe,
-                replicas: Vec::new(),
+    /// The workload's servers, none of them running yet.
+    pub fn all(workload: &Workload, options: &Options) -> Vec<Entrant> {
+        let mut cast = vec![("baton", Role::Subject, &workload.stage)];
+        match &workload.baseline {
+            Some(baseline) => cast.push(("baseline", Role::Baseline, &baseline.stage)),
+            None => cast.extend(PEERS.map(|name| (name, Role::Peer, &workload.stage))),
+        }
+        cast.into_iter()
+            .filter(|&(name, role, _)| {
+                options.includes(if role == Role::Peer { name } else { "baton" })
+            })
+            .map(|(name, role, stage)| Entrant::new(name, role, stage, options))
+            .collect()
+    }
+
+    fn new(name: &'static str, role: Role, stage: &Stage, options: &Options) -> Entrant {
+        let (binary, mut args) = match role {
+            Role::Peer => (peer_program(name, "server"), Vec::new()),
+            _ => (
+                options.baton.clone(),
+                [&options.baton_args[..], &stage.baton_args].concat(),
+            ),
+        };
+        let mut set = |name: &str, value: &dyn ToString| {
+            args.extend([format!("--{name}"), value.to_string()])
+        };
+        // Given cores of their own, the peers can use them only through I/O threads.
+        if stage.io_threads || (role == Role::Peer && stage.cores == Cores::Half) {
+            let least = if stage.io_threads { 2 } else { 1 };
+            set("io-threads", &stage.cores.io_threads().max(least));
+        }
+        let (tls, bus) = (Port::reserve(), Port::reserve());
+        if stage.cluster {
+            set("cluster-enabled", &"yes");
+            set("cluster-port", &bus.address().port());
+        }
+        match stage.transport {
+            Transport::Tcp => {}
+            Transport::Unix => set("unixsocket", &UNIX_SOCKET),
+            Transport::Tls => {
+                set("tls-port", &tls.address().port());
+                set("tls-cert-file", &CERTIFICATE);
+                set("tls-key-file", &KEY);
+                set("tls-auth-clients", &"no");
             }
-        };
-        let baton = |role, workers: Option<usize>| {
-            let name = workers.map_or("baton".into(), |workers| format!("baton/{workers}"));
-            let mut args = options.baton_args.clone();
-            args.extend(
-                workers
-                    .iter()
-                    .flat_map(|n| ["--workers".into(), n.to_string()]),
-            );
-            entrant(name, role, options.baton.clone(), args)
-        };
-        let peer = |name: &str| {
-            // Given cores of their own, the peers can use them only through I/O threads.
-            let args = match stage.cores {
-                Cores::Half => vec![
-                    "--io-threads".into(),
-                    stage.cores.server().len().to_string(),
-                ],
-                Cores::One | Cores::All => Vec::new(),
-            };
-            entrant(name.into(), Role::Rival, peer_program(name, "server"), args)
-        };
-        let mut entrants = Vec::new();
-        if options.includes("baton") {
-            entrants.push(baton(Role::Subject, stage.workers));
-            entrants.extend(
-                stage
-                    .versus_workers
-                    .map(|workers| baton(Role::Rival, Some(workers))),
-            );
         }
-        if stage.versus_workers.is_none() {
-            entrants.extend(
-                PEERS
-                    .into_iter()
-                    .filter(|name| options.includes(name))
-                    .map(peer),
-            );
+        args.extend(stage.args.clone());
+        let server = Server::of(binary.clone(), args.clone());
+        Entrant {
+            name,
+            role,
+            endpoint: match stage.transport {
+                Transport::Tcp => Endpoint::Tcp(server.address()),
+                Transport::Unix => Endpoint::Unix(server.dir().join(UNIX_SOCKET)),
+                Transport::Tls => Endpoint::Tls(tls.address()),
+            },
+            server,
+            stage: stage.clone(),
+            recipe: (binary, args),
+            replicas: Vec::new(),
+            _ports: [tls, bus],
         }
-        entrants
     }
 
-    pub fn start(&mut self, cores: Cores) {
-        confine(cores.server());
+    pub fn start(&mut self) {
+        confine(self.stage.cores.server());
         self.server.start();
-        confine(cores.load());
+        confine(self.stage.cores.load());
     }
 
-    /// Starts the server and gives it the stage's scripts and data.
-    pub fn prepare(&mut self, stage: &Stage) {
-        self.start(stage.cores);
-        for script in &stage.scripts {
+    /// Starts the server and gives it the stage's data.
+    pub fn prepare(&mut self) {
+        self.start();
+        if self.stage.cluster {
+            let mut client = self.server.connect();
+            assert_eq!(client.run("CLUSTER ADDSLOTSRANGE 0 16383"), Value::ok());
+            let is_up = || client.run("CLUSTER INFO").text().contains("state:ok");
+            assert!(eventually(is_up), "{}'s cluster stayed down", self.name);
+        }
+        self.stage.data.iter().for_each(|fill| self.fill(fill, 0));
+        for _ in 0..self.stage.replicas {
+            let replica = self.start_another();
+            self.sync(&replica);
+            self.replicas.push(replica);
+        }
+    }
+
+    pub fn load_scripts(&self, scripts: &[String]) {
+        for script in scripts {
             let reply = self.server.connect().call(&["SCRIPT", "LOAD", script]);
             assert!(
                 matches!(reply, Value::Bulk(_)),
                 "{} refused a script: {reply}",
                 self.name
             );
-        }
-        stage.data.iter().for_each(|fill| self.fill(fill, 0));
-        for _ in 0..stage.replicas {
-            let replica = self.start_another();
-            self.sync(&replica);
-            self.replicas.push(replica);
         }
     }
 
@@ -125,39 +153,30 @@ impl Entrant {
 
     /// Runs the fill to its end, starting from run number `first`.
     pub fn fill(&self, fill: &Fill, first: u64) {
-        let template = fill.template.clone();
         let traffic = Traffic {
-            template,
+            template: fill.template.clone(),
             connections: 2,
             depth: 256,
             audience: None,
+            reconnects: false,
         };
-        load::drive(
-            self.server.address(),
-            &traffic,
-            Stop::Numbers(first..fill.count),
-        );
+        let plain = Endpoint::Tcp(self.server.address());
+        load::drive(&plain, &traffic, Stop::Numbers(first..fill.count));
     }
 }
 
-/// Prepared servers, which consecutive workloads on the same stage share.
-pub struct Field {
-    stage: Stage,
-    pub entrants: Vec<Entrant>,
-}
-
-impl Field {
-    pub fn reuse_or_prepare(last: Option<Field>, stage: &Stage, options: &Options) -> Field {
-        last.filter(|field| field.stage == *stage)
-            .unwrap_or_else(|| {
-                let mut entrants = Entrant::all(stage, options);
-                entrants
-                    .iter_mut()
-                    .for_each(|entrant| entrant.prepare(stage));
-                Field {
-                    stage: stage.clone(),
-                    entrants,
-                }
-            })
+/// Prepares the workload's servers, unless the `last` workload's are on the same stages.
+pub fn reuse_or_prepare(
+    last: Vec<Entrant>,
+    workload: &Workload,
+    options: &Options,
+) -> Vec<Entrant> {
+    let mut entrants = Entrant::all(workload, options);
+    let is_alike = |(a, b): (&Entrant, &Entrant)| a.name == b.name && a.stage == b.stage;
+    if last.len() == entrants.len() && last.iter().zip(&entrants).all(is_alike) {
+        return last;
     }
+    drop(last);
+    entrants.iter_mut().for_each(Entrant::prepare);
+    entrants
 }

@@ -2,8 +2,8 @@
 //!
 //! ```text
 //! workloads.txt ─▶ workload ─▶ field ─▶ measure ─▶ report
-//!                  parses      starts   drives     prints figures
-//!                  a line      servers  the load   beside their goals
+//!                  parses      starts   drives     ranks, publishes
+//!                  a line      servers  the load   and draws
 //! ```
 //!
 //! Servers are run as the tests run them, and as there anything unexpected panics. That ends one
@@ -22,47 +22,54 @@ mod workload;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
+use std::time::Instant;
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use options::Options;
-use workload::Workload;
+use report::{Page, Verdict};
 
 fn main() -> ExitCode {
-    let chosen = Options::parse().and_then(|options| Ok((options.workloads()?, options)));
-    match chosen {
-        Ok((workloads, options)) if options.list => {
-            workloads
-                .iter()
-                .for_each(|workload| println!("{}", workload.title));
-            ExitCode::SUCCESS
-        }
-        Ok((workloads, options)) => run(&workloads, &options),
-        Err(message) => {
-            eprintln!("{message}");
-            ExitCode::from(2)
-        }
-    }
+    run().unwrap_or_else(|message| {
+        eprintln!("{message}");
+        ExitCode::from(2)
+    })
 }
 
-fn run(workloads: &[Workload], options: &Options) -> ExitCode {
+fn run() -> Result<ExitCode, String> {
+    let options = Options::parse()?;
+    let workloads = options.workloads()?;
+    if options.list {
+        workloads.iter().for_each(|it| println!("{}", it.title));
+        return Ok(ExitCode::SUCCESS);
+    }
+    let page = options.publish.then(Page::open).transpose()?;
     let mut open_files = getrlimit(Resource::Nofile);
     open_files.current = open_files.maximum;
     setrlimit(Resource::Nofile, open_files).expect("a soft limit can rise to the hard one");
 
-    let (mut field, mut verdicts, mut status) = (None, Vec::new(), ExitCode::SUCCESS);
-    for workload in workloads {
+    let start = Instant::now();
+    let (mut field, mut verdicts, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+    for workload in &workloads {
         println!("\n{}", workload.title);
-        let measure = AssertUnwindSafe(|| measure::run(workload, options, &mut field));
-        let verdict = match panic::catch_unwind(measure) {
-            Ok(figures) => report::print(workload, &figures),
-            Err(_) => {
-                status = ExitCode::FAILURE;
-                "FAILED".into()
-            }
+        let measure = AssertUnwindSafe(|| measure::run(workload, &options, &mut field));
+        let Ok(figures) = panic::catch_unwind(measure) else {
+            failures.push(workload.name.as_str());
+            continue;
         };
-        verdicts.push(format!("{:<26}{verdict}", workload.name));
+        let verdict = Verdict::new(workload, &figures);
+        report::print_figures(workload, &figures, verdict.as_ref());
+        // At once, so that a run that is cut short keeps what it has measured.
+        if let (Some(page), Some(verdict)) = (&page, &verdict) {
+            page.publish(verdict, &figures)?;
+        }
+        verdicts.extend(verdict);
     }
-    println!("\n{}", verdicts.join("\n"));
-    status
+    report::print_ranking(&mut verdicts);
+    println!("Took {} s", start.elapsed().as_secs());
+    if failures.is_empty() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    println!("FAILED: {}", failures.join(", "));
+    Ok(ExitCode::FAILURE)
 }

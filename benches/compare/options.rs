@@ -13,10 +13,11 @@ usage: cargo bench --bench compare -- [FILTER ...] [OPTION ...]
 Runs the workloads whose names contain any FILTER, or all of them.
 
   --list              name the workloads and run nothing
+  --publish           put the figures in docs/performance.md, and draw docs/speed.svg
   --rounds N          turns that each server takes at a rate (default 5)
-  --seconds S         length of a turn (default 0.4)
-  --churn S           length of a churn workload (default 10)
-  --servers A,B       any of baton, redis, valkey and limit (default all)
+  --seconds S         length of a turn (default 0.15)
+  --churn S           length of a churn workload (default 5)
+  --servers A,B       any of baton, redis, valkey and limit (default: as the workload says)
   --baton PATH        measure this binary instead of the one just built
   --baton-args ARGS   further arguments for Baton, such as '--io-backend epoll'
   --workloads FILE    read this file instead of benches/compare/workloads.txt
@@ -28,28 +29,30 @@ const SERVERS: [&str; 4] = ["baton", PEERS[0], PEERS[1], "limit"];
 
 pub struct Options {
     pub list: bool,
+    pub publish: bool,
     pub rounds: usize,
     pub turn: Duration,
     pub churn: Duration,
     pub baton: PathBuf,
     pub baton_args: Vec<String>,
-    servers: Vec<String>,
+    servers: Option<Vec<String>>,
     filters: Vec<String>,
-    file: Option<PathBuf>,
+    file: PathBuf,
 }
 
 impl Options {
     pub fn parse() -> Result<Options, String> {
         let mut options = Options {
             list: false,
+            publish: false,
             rounds: 5,
-            turn: Duration::from_millis(400),
-            churn: Duration::from_secs(10),
+            turn: Duration::from_millis(150),
+            churn: Duration::from_secs(5),
             baton: BATON.into(),
             baton_args: Vec::new(),
-            servers: SERVERS.map(String::from).into(),
+            servers: None,
             filters: Vec::new(),
-            file: None,
+            file: workload::FILE.into(),
         };
         // Cargo appends `--bench` to whatever the user wrote.
         let mut args = env::args().skip(1).filter(|arg| arg != "--bench");
@@ -57,12 +60,16 @@ impl Options {
             match arg.as_str() {
                 "--help" | "-h" => return Err(USAGE.into()),
                 "--list" => options.list = true,
+                "--publish" => options.publish = true,
                 filter if !filter.starts_with('-') => options.filters.push(arg),
                 name => {
                     let set = args.next().and_then(|value| options.set(name, &value));
                     set.ok_or(format!("{name}: unknown option or bad value\n\n{USAGE}"))?;
                 }
             }
+        }
+        if options.publish && (options.servers.is_some() || !options.baton_args.is_empty()) {
+            return Err("--publish runs workloads as written: no --servers or --baton-args".into());
         }
         Ok(options)
     }
@@ -76,9 +83,9 @@ impl Options {
             "--baton-args" => self
                 .baton_args
                 .extend(value.split_whitespace().map(String::from)),
-            "--workloads" => self.file = Some(value.into()),
+            "--workloads" => self.file = value.into(),
             "--servers" if value.split(',').all(|server| SERVERS.contains(&server)) => {
-                self.servers = value.split(',').map(String::from).collect();
+                self.servers = Some(value.split(',').map(String::from).collect());
             }
             _ => return None,
         }
@@ -86,13 +93,7 @@ impl Options {
     }
 
     pub fn workloads(&self) -> Result<Vec<Workload>, String> {
-        let text = match &self.file {
-            Some(file) => {
-                fs::read_to_string(file).map_err(|e| format!("{}: {e}", file.display()))?
-            }
-            None => include_str!("workloads.txt").into(),
-        };
-        let mut workloads = workload::parse(&text)?;
+        let mut workloads = workload::read(&self.file)?;
         if !self.filters.is_empty() {
             workloads.retain(|it| self.filters.iter().any(|filter| it.name.contains(filter)));
         }
@@ -103,7 +104,12 @@ impl Options {
     }
 
     pub fn includes(&self, server: &str) -> bool {
-        self.servers.iter().any(|chosen| chosen == server)
+        self.names(server).unwrap_or(true)
+    }
+
+    /// Whether `--servers` names it, if that was given.
+    pub fn names(&self, server: &str) -> Option<bool> {
+        Some(self.servers.as_ref()?.iter().any(|chosen| chosen == server))
     }
 }
 

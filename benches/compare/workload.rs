@@ -1,6 +1,8 @@
 //! Reads `workloads.txt`, whose own header describes its format.
 
 use std::collections::HashMap;
+use std::fs;
+use std::path::Path;
 use std::str::FromStr;
 
 use sha1::{Digest, Sha1};
@@ -8,14 +10,41 @@ use sha1::{Digest, Sha1};
 use crate::cores::Cores;
 use crate::load::{Audience, Template, Traffic, parse_count};
 
+/// From the root of the project, where cargo runs benchmarks.
+pub const FILE: &str = "benches/compare/workloads.txt";
+
+#[derive(Clone)]
 pub struct Workload {
     pub name: String,
     pub title: String,
     pub measure: Measure,
     pub goal: Option<f64>,
     pub stage: Stage,
+    pub scripts: Vec<String>,
+    /// Baton on this workload takes the peers' place.
+    pub baseline: Option<Box<Workload>>,
+    pub shows_limit: bool,
+    /// Where it is published.
+    pub table: String,
+    /// Its label in the chart, if it is there.
+    pub headline: Option<String>,
 }
 
+impl Workload {
+    pub fn is_rate(&self) -> bool {
+        matches!(self.measure, Measure::Rate(_) | Measure::Tool(_))
+    }
+
+    pub fn is_pipelined(&self) -> bool {
+        match &self.measure {
+            Measure::Rate(traffic) => traffic.depth > 1,
+            Measure::Tool(args) => args.iter().any(|arg| arg == "-P"),
+            _ => false,
+        }
+    }
+}
+
+#[derive(Clone)]
 pub enum Measure {
     Rate(Traffic),
     /// The rate that redis-benchmark reports, given these arguments.
@@ -41,6 +70,7 @@ pub enum Measure {
     Load,
 }
 
+#[derive(Clone)]
 pub struct Event {
     pub cause: Fill,
     /// The line of `INFO` that shows it is over.
@@ -60,17 +90,25 @@ pub struct Fill {
 #[derive(Clone, PartialEq)]
 pub struct Stage {
     pub cores: Cores,
-    pub workers: Option<usize>,
-    /// Baton with this many workers takes the peers' place.
-    pub versus_workers: Option<usize>,
+    pub transport: Transport,
+    pub io_threads: bool,
+    pub cluster: bool,
     /// Each server has so many replicas of its own kind, on the cores of the load.
     pub replicas: usize,
     pub args: Vec<String>,
+    pub baton_args: Vec<String>,
     pub data: Vec<Fill>,
-    pub scripts: Vec<String>,
 }
 
-pub fn parse(text: &str) -> Result<Vec<Workload>, String> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Transport {
+    Tcp,
+    Unix,
+    Tls,
+}
+
+pub fn read(path: &Path) -> Result<Vec<Workload>, String> {
+    let text = fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))?;
     let mut file = File::default();
     for (line, number) in text
         .trim_start_matches('\u{feff}')
@@ -80,7 +118,7 @@ pub fn parse(text: &str) -> Result<Vec<Workload>, String> {
     {
         if !line.is_empty() && !line.starts_with('#') {
             file.add(line)
-                .map_err(|cause| format!("workloads, line {number}: {cause}"))?;
+                .map_err(|cause| format!("{}:{number}: {cause}", path.display()))?;
         }
     }
     Ok(file.workloads)
@@ -92,6 +130,7 @@ struct File {
     /// Each script's placeholder and source.
     scripts: Vec<(String, String)>,
     workloads: Vec<Workload>,
+    table: String,
 }
 
 impl File {
@@ -104,10 +143,18 @@ impl File {
             .ok_or("expected KIND NAME")?;
         let name = name.trim();
         let title = format!("{name}  [{settings}]  {commands}");
-        let mut settings = Settings::parse(settings)?;
+        let mut settings = Settings::parse(settings);
         let (expanded, scripts) = self.expand_scripts(commands);
         let template = || Template::parse(&expanded);
         let measure = match kind {
+            "table" => {
+                self.table = name.into();
+                return settings.finish();
+            }
+            "chart" => {
+                self.find(name)?.headline = Some(commands.into());
+                return settings.finish();
+            }
             "script" => {
                 self.scripts.push((format!("<{name}>"), commands.into()));
                 return settings.finish();
@@ -142,15 +189,31 @@ impl File {
                 .clone(),
             None => Vec::new(),
         };
-        let (goal, stage) = (settings.take("goal")?, settings.stage(data, scripts)?);
+        let baseline = match settings.values.remove("versus") {
+            Some(name) => Some(Box::new(self.find(name)?.clone())),
+            None => None,
+        };
+        if self.find(name).is_ok() {
+            return Err(format!("{name} is taken"));
+        }
         self.workloads.push(Workload {
             name: name.into(),
             title,
             measure,
-            goal,
-            stage,
+            goal: settings.take("goal")?,
+            stage: settings.stage(data)?,
+            scripts,
+            baseline,
+            shows_limit: settings.flag("limit"),
+            table: self.table.clone(),
+            headline: None,
         });
         settings.finish()
+    }
+
+    fn find(&mut self, name: &str) -> Result<&mut Workload, String> {
+        let found = self.workloads.iter_mut().find(|it| it.name == name);
+        found.ok_or(format!("no workload above is named {name}"))
     }
 
     /// Puts digests in place of the scripts that `commands` names, and returns their sources too.
@@ -179,16 +242,18 @@ struct Settings<'a> {
 }
 
 impl<'a> Settings<'a> {
-    fn parse(column: &'a str) -> Result<Settings<'a>, String> {
+    fn parse(column: &'a str) -> Settings<'a> {
         let (ours, servers) = column.split_at(column.find("--").unwrap_or(column.len()));
-        let pair = |word: &'a str| word.split_once('=').ok_or(format!("{word} has no value"));
-        Ok(Settings {
-            values: ours
-                .split_whitespace()
-                .map(pair)
-                .collect::<Result<_, _>>()?,
+        let pair = |word: &'a str| word.split_once('=').unwrap_or((word, ""));
+        Settings {
+            values: ours.split_whitespace().map(pair).collect(),
             server_args: servers.split_whitespace().map(String::from).collect(),
-        })
+        }
+    }
+
+    /// A setting that has no value.
+    fn flag(&mut self, name: &str) -> bool {
+        self.values.get(name) == Some(&"") && self.values.remove(name).is_some()
     }
 
     fn take<T: FromStr>(&mut self, name: &str) -> Result<Option<T>, String> {
@@ -248,25 +313,38 @@ impl<'a> Settings<'a> {
             connections,
             depth,
             audience,
+            reconnects: self.flag("reconnect"),
         })
     }
 
-    fn stage(&mut self, data: Vec<Fill>, scripts: Vec<String>) -> Result<Stage, String> {
+    fn stage(&mut self, data: Vec<Fill>) -> Result<Stage, String> {
         let cores = match self.values.remove("cores") {
             None | Some("1") => Cores::One,
             Some("half") => Cores::Half,
             Some("all") => Cores::All,
             Some(other) => return Err(format!("cores is 1, half or all, not {other}")),
         };
-        let (workers, versus_workers) = (self.count("workers")?, self.count("versus-workers")?);
+        let transport = match self.values.remove("over") {
+            None | Some("tcp") => Transport::Tcp,
+            Some("unix") => Transport::Unix,
+            Some("tls") => Transport::Tls,
+            Some(other) => return Err(format!("over is tcp, unix or tls, not {other}")),
+        };
+        let mut baton_args = Vec::new();
+        for name in ["workers", "io-backend"] {
+            if let Some(value) = self.values.remove(name) {
+                baton_args.extend([format!("--{name}"), value.into()]);
+            }
+        }
         Ok(Stage {
             cores,
-            workers,
-            versus_workers,
+            transport,
+            io_threads: self.flag("io-threads"),
+            cluster: self.flag("cluster"),
             replicas: self.count("replicas")?.unwrap_or(0),
             args: self.server_args.clone(),
+            baton_args,
             data,
-            scripts,
         })
     }
 

@@ -3,14 +3,13 @@
 //! Every run of a template has the same length, so it does not even parse. It counts bytes, and
 //! answers each op with the reply that a real server gave to one.
 
-use std::io::{Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpListener};
 use std::thread;
 use std::time::Duration;
 
 use socket2::SockRef;
 
-use super::{Numbers, Replies, Ring, Template, thread_cpu_time};
+use super::{Endpoint, Numbers, Ring, Stream, Template, thread_cpu_time};
 use crate::cores::{Cores, confine};
 use crate::harness::PATIENCE;
 
@@ -21,28 +20,19 @@ pub struct Limit {
 
 impl Limit {
     /// Learns the reply from a real server.
-    pub fn imitate(model: SocketAddr, template: &Template) -> Limit {
-        let (mut request, mut reply) = (Vec::new(), Vec::new());
+    pub fn imitate(model: &Endpoint, template: &Template) -> Limit {
+        let (mut stream, mut request) = (model.connect(), Vec::new());
         template.render(&mut Numbers::new(0), &mut request);
-        let mut stream = TcpStream::connect(model).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream.write_all(&request).unwrap();
-        let (mut replies, mut owed, mut buffer) =
-            (Replies::default(), template.commands(), [0; 4096]);
-        while owed > 0 {
-            let len = stream.read(&mut buffer).unwrap();
-            assert!(len > 0, "the server closed the connection");
-            owed -= replies.count(&buffer[..len]);
-            reply.extend_from_slice(&buffer[..len]);
-        }
+        let request_len = request.len();
+        stream.send(request);
         Limit {
-            request_len: request.len(),
-            reply,
+            request_len,
+            reply: stream.receive(template.commands()),
         }
     }
 
     /// Serves the connections that `load` makes. Returns its result and the CPU time used.
-    pub fn serve<T>(&self, connections: usize, load: impl Fn(SocketAddr) -> T) -> (T, Duration) {
+    pub fn serve<T>(&self, connections: usize, load: impl Fn(&Endpoint) -> T) -> (T, Duration) {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         SockRef::from(&listener).listen(i32::MAX).unwrap();
         SockRef::from(&listener)
@@ -51,11 +41,13 @@ impl Limit {
         thread::scope(|scope| {
             let server = scope.spawn(|| {
                 confine(Cores::One.server());
-                let ring = Ring::new(listener.incoming().take(connections).map(Result::unwrap));
+                let streams = listener.incoming().map(|it| Stream::tcp(it.unwrap()));
+                let ring = Ring::new(streams.take(connections));
                 self.answer(ring, connections);
                 thread_cpu_time()
             });
-            (load(listener.local_addr().unwrap()), server.join().unwrap())
+            let endpoint = Endpoint::Tcp(listener.local_addr().unwrap());
+            (load(&endpoint), server.join().unwrap())
         })
     }
 

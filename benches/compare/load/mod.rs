@@ -8,12 +8,13 @@
 //! With an [`Audience`], an op is done only when it has been delivered, and the senders hold back
 //! until then. Otherwise they would be measuring how fast a backlog can grow.
 
+mod endpoint;
 mod limit;
 mod replies;
 mod ring;
 mod template;
 
-use std::net::{SocketAddr, TcpStream};
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -22,6 +23,8 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::cores::Cores;
 use crate::harness::PATIENCE;
+use endpoint::Stream;
+pub use endpoint::{CERTIFICATE, Endpoint, KEY};
 pub use limit::Limit;
 use replies::Replies;
 use ring::Ring;
@@ -34,6 +37,8 @@ pub struct Traffic {
     pub connections: usize,
     pub depth: usize,
     pub audience: Option<Audience>,
+    /// Each connection sends once, and is then replaced.
+    pub reconnects: bool,
 }
 
 /// So many further connections, and the command that they send.
@@ -63,7 +68,7 @@ pub struct Outcome {
 }
 
 /// Spreads the traffic over as many threads as `cores` calls for.
-pub fn drive_on(cores: Cores, server: SocketAddr, traffic: &Traffic, time: Duration) -> Outcome {
+pub fn drive_on(cores: Cores, server: &Endpoint, traffic: &Traffic, time: Duration) -> Outcome {
     let threads = match traffic.audience {
         Some(_) => 1,
         None => cores.load_threads().min(traffic.connections),
@@ -75,7 +80,10 @@ pub fn drive_on(cores: Cores, server: SocketAddr, traffic: &Traffic, time: Durat
                 connections,
                 ..traffic.clone()
             };
-            scope.spawn(move || drive(server, &share, Stop::After(time)))
+            scope.spawn(move || match share.reconnects {
+                true => drive_briefly(server, &share, time),
+                false => drive(server, &share, Stop::After(time)),
+            })
         });
         let mut total = Outcome::default();
         for share in shares.collect::<Vec<_>>() {
@@ -90,7 +98,7 @@ pub fn drive_on(cores: Cores, server: SocketAddr, traffic: &Traffic, time: Durat
 }
 
 /// Runs the traffic on this thread. Panics on an error reply, a hang-up or a long silence.
-pub fn drive(server: SocketAddr, traffic: &Traffic, stop: Stop) -> Outcome {
+pub fn drive(server: &Endpoint, traffic: &Traffic, stop: Stop) -> Outcome {
     let range = match &stop {
         Stop::Numbers(range) => range.clone(),
         Stop::After(_) | Stop::When(_) => 0..u64::MAX,
@@ -122,6 +130,31 @@ pub fn drive(server: SocketAddr, traffic: &Traffic, stop: Stop) -> Outcome {
     }
 }
 
+/// Traffic that reconnects. It has no use for the ring, whose sockets are fixed.
+fn drive_briefly(server: &Endpoint, traffic: &Traffic, time: Duration) -> Outcome {
+    let (start, cpu_before) = (Instant::now(), thread_cpu_time());
+    let (mut outcome, mut numbers, mut open) =
+        (Outcome::default(), Numbers::new(0), VecDeque::new());
+    loop {
+        while open.len() < traffic.connections && (outcome.ops == 0 || start.elapsed() < time) {
+            let (opened, mut stream, mut request) = (Instant::now(), server.connect(), Vec::new());
+            (0..traffic.depth).for_each(|_| traffic.template.render(&mut numbers, &mut request));
+            stream.send(request);
+            open.push_back((opened, stream));
+        }
+        let Some((opened, mut stream)) = open.pop_front() else {
+            break;
+        };
+        stream.receive(traffic.depth * traffic.template.commands());
+        // A reset leaves nothing in TIME_WAIT, which would use up the ports within a second.
+        stream.socket.set_linger(Some(Duration::ZERO)).unwrap();
+        outcome.ops += traffic.depth as u64;
+        outcome.waits.push(opened.elapsed());
+    }
+    (outcome.elapsed, outcome.cpu) = (start.elapsed(), thread_cpu_time() - cpu_before);
+    outcome
+}
+
 /// In the ring, the senders come first and the audience after them.
 struct Run<'a> {
     traffic: &'a Traffic,
@@ -143,7 +176,7 @@ struct Link {
 }
 
 impl<'a> Run<'a> {
-    fn connect(server: SocketAddr, traffic: &'a Traffic, first_number: u64) -> Run<'a> {
+    fn connect(server: &Endpoint, traffic: &'a Traffic, first_number: u64) -> Run<'a> {
         let (size, greeting) = match &traffic.audience {
             Some(Audience::Subscribers(size, it) | Audience::Consumers(size, it)) => {
                 (*size, Some(it))
@@ -158,7 +191,7 @@ impl<'a> Run<'a> {
         };
         let mut run = Run {
             traffic,
-            ring: Ring::new(all.clone().map(|_| TcpStream::connect(server).unwrap())),
+            ring: Ring::new(all.clone().map(|_| server.connect())),
             numbers: Numbers::new(first_number),
             links: all.clone().map(link).collect(),
             idle: (0..traffic.connections).collect(),

@@ -5,13 +5,14 @@
 
 use std::io::Error;
 use std::mem;
-use std::net::TcpStream;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
 
 use io_uring::types::{BufRingEntry, CancelBuilder, Fd, SubmitArgs, Timespec};
 use io_uring::{IoUring, cqueue, opcode, squeue};
+
+use super::Stream;
 
 const BUFFERS: u16 = 256;
 const BUFFER_LEN: usize = 16 * 1024;
@@ -30,7 +31,7 @@ pub struct Ring {
 }
 
 struct Socket {
-    stream: TcpStream,
+    stream: Stream,
     outbox: Vec<u8>,
     /// Lent to the kernel, and left alone, whenever it is not empty.
     sending: Vec<u8>,
@@ -38,15 +39,12 @@ struct Socket {
 }
 
 impl Ring {
-    pub fn new(streams: impl Iterator<Item = TcpStream>) -> Ring {
-        let socket = |stream: TcpStream| {
-            stream.set_nodelay(true).unwrap();
-            Socket {
-                stream,
-                outbox: Vec::new(),
-                sending: Vec::new(),
-                sent: 0,
-            }
+    pub fn new(streams: impl Iterator<Item = Stream>) -> Ring {
+        let socket = |stream: Stream| Socket {
+            stream,
+            outbox: Vec::new(),
+            sending: Vec::new(),
+            sent: 0,
         };
         let sockets: Vec<_> = streams.map(socket).collect();
         // Room for a send and a receive on every socket.
@@ -92,6 +90,7 @@ impl Ring {
         while let Some(index) = self.dirty.pop() {
             let socket = &mut self.sockets[index];
             if socket.sending.is_empty() && !socket.outbox.is_empty() {
+                socket.stream.seal(&mut socket.outbox);
                 mem::swap(&mut socket.sending, &mut socket.outbox);
                 self.start_sending(index);
             }
@@ -120,11 +119,11 @@ impl Ring {
                 continue;
             }
             if let Some(len) = len {
-                let outbox = &mut self.sockets[index].outbox;
+                let Socket { stream, outbox, .. } = &mut self.sockets[index];
                 match cqueue::buffer_select(done.flags()) {
-                    Some(id) => self
-                        .buffers
-                        .lend(id, len, |bytes| received(index, bytes, outbox)),
+                    Some(id) => self.buffers.lend(id, len, |bytes| {
+                        stream.open(bytes, |bytes| received(index, bytes, outbox))
+                    }),
                     None => received(index, &[], outbox),
                 }
                 self.dirty.push(index);
@@ -138,7 +137,7 @@ impl Ring {
     }
 
     fn start_receiving(&mut self, index: usize) {
-        let fd = Fd(self.sockets[index].stream.as_raw_fd());
+        let fd = Fd(self.sockets[index].stream.socket.as_raw_fd());
         self.push(
             opcode::RecvMulti::new(fd, BUFFER_GROUP)
                 .build()
@@ -155,7 +154,7 @@ impl Ring {
         } = &self.sockets[index];
         let rest = &sending[*sent..];
         let len = u32::try_from(rest.len()).unwrap_or(u32::MAX);
-        let send = opcode::Send::new(Fd(stream.as_raw_fd()), rest.as_ptr(), len);
+        let send = opcode::Send::new(Fd(stream.socket.as_raw_fd()), rest.as_ptr(), len);
         self.push(send.build().user_data(index as u64 | SEND));
     }
 

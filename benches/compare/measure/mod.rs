@@ -4,15 +4,16 @@ mod once;
 mod rates;
 
 use std::time::Duration;
+use std::{mem, thread};
 
-use crate::field::{Entrant, Field, Role};
+use crate::field::{self, Entrant, Role};
 use crate::harness::Server;
 use crate::options::Options;
 use crate::workload::{Measure, Workload};
 
 /// One server's results.
 pub struct Figures {
-    pub name: String,
+    pub name: &'static str,
     pub role: Role,
     pub samples: Vec<Sample>,
 }
@@ -29,30 +30,43 @@ pub struct Sample {
 }
 
 /// `kept` holds the servers that one workload leaves for the next.
-pub fn run(workload: &Workload, options: &Options, kept: &mut Option<Field>) -> Vec<Figures> {
-    let (stage, last) = (&workload.stage, kept.take());
-    let each = |measure: &dyn Fn(&mut Entrant) -> f64| {
-        let entrants = Entrant::all(stage, options).into_iter();
-        Vec::from_iter(entrants.map(|mut entrant| {
-            entrant.prepare(stage);
-            let samples = vec![Sample {
-                value: measure(&mut entrant),
-                ..Sample::default()
-            }];
-            Figures {
-                name: entrant.name,
-                role: entrant.role,
-                samples,
-            }
-        }))
+pub fn run(workload: &Workload, options: &Options, kept: &mut Vec<Entrant>) -> Vec<Figures> {
+    type Once<'a> = &'a (dyn Fn(&mut Entrant) -> f64 + Sync);
+    let one = |mut entrant: Entrant, measure: Once| {
+        entrant.prepare();
+        entrant.load_scripts(&workload.scripts);
+        let samples = vec![Sample {
+            value: measure(&mut entrant),
+            ..Sample::default()
+        }];
+        Figures {
+            name: entrant.name,
+            role: entrant.role,
+            samples,
+        }
     };
-    let is_rate = matches!(workload.measure, Measure::Rate(_) | Measure::Tool(_));
-    let field = is_rate.then(|| Field::reuse_or_prepare(last, stage, options));
-    let entrants = field.as_ref().map_or(&[][..], |field| &field.entrants);
+    let fresh = || Entrant::all(workload, options).into_iter();
+    let each = |measure: Once| fresh().map(|entrant| one(entrant, measure)).collect();
+    // For what does not depend on time.
+    let together = |measure: Once| {
+        thread::scope(|scope| {
+            let threads = Vec::from_iter(fresh().map(|it| scope.spawn(|| one(it, measure))));
+            Vec::from_iter(threads.into_iter().map(|thread| thread.join().unwrap()))
+        })
+    };
+
+    let last = mem::take(kept);
+    let field = match workload.is_rate() {
+        true => field::reuse_or_prepare(last, workload, options),
+        false => {
+            drop(last);
+            Vec::new()
+        }
+    };
     let figures = match &workload.measure {
-        Measure::Rate(traffic) => rates::own(entrants, traffic, stage, options),
-        Measure::Tool(args) => rates::by_tool(entrants, args, options),
-        Measure::Memory(template, counts) => each(&|it| once::bytes_each(it, template, counts)),
+        Measure::Rate(_) => rates::own(&field, workload, options),
+        Measure::Tool(args) => rates::by_tool(&field, args, options),
+        Measure::Memory(template, counts) => together(&|it| once::bytes_each(it, template, counts)),
         Measure::Idle(connections) => each(&|it| once::idle_percent(&it.server, *connections)),
         Measure::Pause(event) => each(&|it| millis(once::longest_wait(it, event))),
         Measure::Time(event) => each(&|it| once::seconds(it, event)),
@@ -61,7 +75,7 @@ pub fn run(workload: &Workload, options: &Options, kept: &mut Option<Field>) -> 
         Measure::Sync => each(&|it| once::sync_time(it)),
         Measure::Lag(writes) => each(&|it| 1e3 * once::lag(it, writes)),
         Measure::Churn(traffic) => each(&|it| once::churn_percent(it, traffic, options.churn)),
-        Measure::Load => each(&|it| once::load_time(it, stage.cores)),
+        Measure::Load => each(&once::load_time),
     };
     *kept = field;
     figures

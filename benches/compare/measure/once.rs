@@ -6,7 +6,6 @@ use std::{fs, thread};
 use rustix::process::Signal;
 
 use super::with_cpu_time;
-use crate::cores::Cores;
 use crate::field::Entrant;
 use crate::harness::{Server, Value, eventually};
 use crate::load::{self, Stop, Template, Traffic};
@@ -74,7 +73,7 @@ pub fn churn_percent(entrant: &Entrant, traffic: &Traffic, time: Duration) -> f6
     for _ in 0..10 {
         let outcome = thread::scope(|scope| {
             let load =
-                scope.spawn(|| load::drive(server.address(), traffic, Stop::After(time / 10)));
+                scope.spawn(|| load::drive(&entrant.endpoint, traffic, Stop::After(time / 10)));
             while !load.is_finished() {
                 peak = peak.max(server.resident());
                 thread::sleep(Duration::from_millis(10));
@@ -150,7 +149,7 @@ fn watch(entrant: &Entrant, event: &Event, every: Duration, mut observe: impl Fn
         let over = || happening.is_finished();
         thread::scope(|scope| {
             if let Some(traffic) = &event.background {
-                scope.spawn(|| load::drive(entrant.server.address(), traffic, Stop::When(&over)));
+                scope.spawn(|| load::drive(&entrant.endpoint, traffic, Stop::When(&over)));
             }
             while !over() {
                 observe();
@@ -170,12 +169,12 @@ fn happen(entrant: &Entrant, event: &Event) {
     }
 }
 
-pub fn load_time(entrant: &mut Entrant, cores: Cores) -> f64 {
+pub fn load_time(entrant: &mut Entrant) -> f64 {
     let mut client = entrant.server.connect();
     assert_eq!(client.run("SAVE"), Value::ok());
     let keys = client.run("DBSIZE");
     entrant.server.stop(Signal::KILL);
-    let seconds = time(|| entrant.start(cores));
+    let seconds = time(|| entrant.start());
     assert_eq!(entrant.server.connect().run("DBSIZE"), keys);
     seconds
 }

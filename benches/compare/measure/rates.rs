@@ -10,16 +10,16 @@ use super::{Figures, Sample, millis, with_cpu_time};
 use crate::cores::Cores;
 use crate::field::{Entrant, Role};
 use crate::harness::Server;
-use crate::load::{self, Outcome, Traffic};
+use crate::load::{self, Endpoint, Outcome, Traffic};
 use crate::options::{Options, peer_program};
-use crate::workload::Stage;
+use crate::workload::{Measure, Workload};
 
 /// A server's name and role, and how it takes a turn.
-type Runner<'a> = (&'a str, Role, Box<dyn Fn() -> Sample + 'a>);
+type Runner<'a> = (&'static str, Role, Box<dyn Fn() -> Sample + 'a>);
 
 fn interleave(runners: &[Runner], rounds: usize) -> Vec<Figures> {
     let blank = |&(name, role, _): &Runner| Figures {
-        name: name.into(),
+        name,
         role,
         samples: Vec::new(),
     };
@@ -34,31 +34,44 @@ fn interleave(runners: &[Runner], rounds: usize) -> Vec<Figures> {
     figures
 }
 
-pub fn own(
-    entrants: &[Entrant],
-    traffic: &Traffic,
-    stage: &Stage,
-    options: &Options,
-) -> Vec<Figures> {
-    let drive = |address| load::drive_on(stage.cores, address, traffic, options.turn);
+pub fn own(entrants: &[Entrant], workload: &Workload, options: &Options) -> Vec<Figures> {
+    let drive = |workload: &Workload, endpoint: &Endpoint| {
+        load::drive_on(
+            workload.stage.cores,
+            endpoint,
+            traffic(workload),
+            options.turn,
+        )
+    };
     let mut runners: Vec<Runner> = Vec::new();
-    for Entrant {
-        name, role, server, ..
-    } in entrants
-    {
-        let turn = move || rate_sample(with_cpu_time(server, || drive(server.address())));
-        runners.push((name, *role, Box::new(turn)));
+    for it in entrants {
+        let baseline = workload
+            .baseline
+            .as_deref()
+            .filter(|_| it.role == Role::Baseline);
+        let workload = baseline.unwrap_or(workload);
+        it.load_scripts(&workload.scripts);
+        let turn = move || rate_sample(with_cpu_time(&it.server, || drive(workload, &it.endpoint)));
+        runners.push((it.name, it.role, Box::new(turn)));
     }
-    let has_limit = stage.cores == Cores::One && traffic.audience.is_none();
-    if let Some(model) = entrants
-        .last()
-        .filter(|_| has_limit && options.includes("limit"))
-    {
-        let limit = load::Limit::imitate(model.server.address(), &traffic.template);
-        let turn = move || rate_sample(limit.serve(traffic.connections, drive));
+    let traffic = traffic(workload);
+    let has_limit = options.names("limit").unwrap_or(workload.shows_limit)
+        && workload.stage.cores == Cores::One
+        && traffic.audience.is_none()
+        && !traffic.reconnects;
+    if has_limit && let Some(model @ Endpoint::Tcp(_)) = entrants.last().map(|it| &it.endpoint) {
+        let limit = load::Limit::imitate(model, &traffic.template);
+        let turn = move || rate_sample(limit.serve(traffic.connections, |it| drive(workload, it)));
         runners.push(("limit", Role::Limit, Box::new(turn)));
     }
     interleave(&runners, options.rounds)
+}
+
+fn traffic(workload: &Workload) -> &Traffic {
+    match &workload.measure {
+        Measure::Rate(traffic) => traffic,
+        _ => panic!("{} is not a rate", workload.name),
+    }
 }
 
 fn rate_sample((mut outcome, server_cpu): (Outcome, Duration)) -> Sample {
