@@ -21,7 +21,7 @@ impl<T: Item> Table<T> {
     #[cold]
     pub(super) fn grow(&mut self, index: usize) {
         // Small segments take bigger steps, as they pass quickly. Lanes may stay small in thousands.
-        let small = if self.lanes.is_some() { 16 } else { 128 };
+        let small = if self.lanes.is_some() { 8 } else { 128 };
         let max_depth = self.max_depth();
         let segment = &mut self.segments[index];
         let (len, lane) = (segment.len(), segment.lane);

@@ -49,8 +49,10 @@ pub struct Segment<T> {
 impl<T: Clone> Segment<T> {
     /// Builds a segment from occupied slots in tag order, with room for `room` items.
     pub fn new(lane: u16, start: u64, depth: u8, items: Vec<Slot<T>>, room: usize) -> Self {
-        let mut count = Self::slots_in_class(room + room / 7 + 8);
-        let homes = count - count / 64 - 4;
+        // A cluster's node may have thousands of tiny segments, whose spare slots add up.
+        let (spare, overflow) = if room < 32 { (3, 2) } else { (8, 4) };
+        let mut count = Self::slots_in_class(room + room / 7 + spare);
+        let homes = count - count / 64 - overflow;
         let place = |next: usize, slot: &Slot<T>| next.max(home(slot.tag, homes));
         let end = items.iter().fold(0, |next, slot| place(next, slot) + 1);
         if end + 2 > count {
