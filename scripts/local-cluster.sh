@@ -3,33 +3,18 @@
 #
 # usage: scripts/local-cluster.sh [SERVER [FIRST_PORT [SETTING...]]]
 #
-# SERVER defaults to the release build, and FIRST_PORT to 7000. Needs redis-cli. The nodes' files are
-# in a temporary directory, which is removed at the end.
+# SERVER defaults to the release build, and FIRST_PORT to 7000. Needs redis-cli.
 set -euo pipefail
 
 server=$(realpath "${1:-$(dirname "$0")/../target/release/baton-server}")
 first=${2:-7000}
-directory=$(mktemp -d)
-nodes=()
 addresses=()
 
-stop() {
-    kill "${nodes[@]}" 2>/dev/null || true
-    wait
-    rm -r "$directory"
-}
-trap stop EXIT
+source "$(dirname "$0")/local-servers.sh"
 
 for port in $(seq "$first" $((first + 5))); do
-    mkdir "$directory/$port"
-    "$server" --cluster-enabled yes --bind 127.0.0.1 --port "$port" --dir "$directory/$port" \
-        --save "" --shutdown-timeout 0 --logfile log "${@:3}" &
-    nodes+=($!)
+    start node "$port" "$server" "${@:3}" <<<$'cluster-enabled yes\nsave ""\nshutdown-timeout 0'
     addresses+=("127.0.0.1:$port")
-    until grep --quiet --no-messages "Ready to accept" "$directory/$port/log"; do
-        kill -0 $! 2>/dev/null || { cat "$directory/$port/log" >&2 && exit 1; }
-        sleep 0.05
-    done
 done
 
 redis-cli --cluster create "${addresses[@]}" --cluster-replicas 1 --cluster-yes
