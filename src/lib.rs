@@ -6,6 +6,7 @@ pub mod cluster;
 pub mod commands;
 pub mod config;
 pub mod engine;
+pub mod link;
 pub mod net;
 pub mod persist;
 pub mod rdb;

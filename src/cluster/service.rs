@@ -4,18 +4,20 @@ use std::net::TcpListener;
 use std::sync::Arc;
 
 use crossbeam_channel::Sender;
-use mio::{Poll, Waker};
+use mio::Waker;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::bus::{self, Bus, Request, Traffic};
+use super::bus::{Bus, Request, Traffic};
+use super::commands::delete_keys;
 use super::file::NodesFile;
 use super::message::Publication;
 use super::{Address, Node, NodeFlags, NodeId, Progress, Settings, Slots, State, View};
 use crate::commands::routing::{self, SlotMap};
-use crate::commands::{Db, Error, Event, Host, Result, Topic};
+use crate::commands::{Db, Error, Host, Result, Topic};
 use crate::config::{Config, Endpoint, EndpointType};
+use crate::link::Links;
 use crate::replication::Replication;
-use crate::shard::{Key, SLOTS, place_keys_by_slot};
+use crate::shard::{SLOTS, place_keys_by_slot};
 use crate::util::time;
 
 /// How many keys of a lost slot are dropped in one step.
@@ -44,7 +46,7 @@ impl Cluster {
             return Err("replicaof is not allowed in cluster mode: use CLUSTER REPLICATE".into());
         }
         place_keys_by_slot();
-        let (settings, now) = (Settings::new(config, bus_port), time::now());
+        let (settings, now) = (Settings::new(config, bus_port), time::steady());
         let path = &config.cluster_config_file;
         let failed =
             |cause: &dyn std::fmt::Display| format!("Cannot use {}: {cause}", path.display());
@@ -65,16 +67,16 @@ impl Cluster {
         (config.databases, config.replicaof) = (1, upstream(state.view(), config));
 
         let failed = |error| format!("Cannot start the cluster bus: {error}");
-        let (poll, (requests, inbox)) =
-            (Poll::new().map_err(failed)?, crossbeam_channel::unbounded());
+        let (links, waker) = Links::new().map_err(failed)?;
+        let (requests, inbox) = crossbeam_channel::unbounded();
         Ok(Self {
             state: Mutex::new(state),
             traffic: Mutex::default(),
             requests,
             bus_port,
-            waker: Waker::new(poll.registry(), bus::WAKER).map_err(failed)?,
+            waker,
             bus: Mutex::new(Some(
-                Bus::new(poll, listeners, inbox, file).map_err(failed)?,
+                Bus::new(links, listeners, inbox, file).map_err(failed)?,
             )),
         })
     }
@@ -107,7 +109,7 @@ impl Cluster {
         let (offset, link) = (replication.offset(), replication.link());
         let mut state = self.state.lock();
         state
-            .at(time::now())
+            .at(time::steady())
             .configure(Settings::new(&config, self.bus_port));
         // Replication may have yet to hear of a new primary.
         let link =
@@ -214,25 +216,11 @@ fn slot_map(state: &State) -> SlotMap {
 /// Deletes the keys of slots that other nodes have taken, a slice at a time.
 fn drop_keys(db: &mut Db, slots: Slots) {
     let map = db.host().routing.map();
-    let is_foreign = |slot: &u16| !map.is_in_shard(*slot) && !map.importing.contains(slot);
-    let slots: Slots = slots
-        .iter()
-        .filter(is_foreign)
-        .filter(|&slot| db.slot_size(slot) > 0)
-        .collect();
-    if slots.is_empty() || map.primary.is_some() {
-        return;
+    let is_stray = |&slot: &u16| !map.has_keys_of(slot) && db.slot_size(slot) > 0;
+    let slots: Slots = slots.iter().filter(is_stray).collect();
+    if !slots.is_empty() && map.primary.is_none() {
+        let host = db.host();
+        delete_keys(db, &slots, DROP_SLICE);
+        host.submit(host.all_shards(), |db| drop_keys(db, slots));
     }
-    let keys = slots
-        .iter()
-        .flat_map(|slot| db.slot_keys(slot))
-        .take(DROP_SLICE);
-    for key in Vec::from_iter(keys.map(|key| Key::new(key).to_owned())) {
-        let mut entry = db.slot(key.key());
-        let existed = entry.remove();
-        entry.changed(Event::SILENT, existed.into());
-        db.journal(|record| _ = record.arg("DEL").arg(key.key()));
-    }
-    db.host()
-        .submit(db.host().all_shards(), |db| drop_keys(db, slots));
 }

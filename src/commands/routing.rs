@@ -62,6 +62,11 @@ impl SlotMap {
         self.owner(slot) == Some(self.primary.unwrap_or(Self::MYSELF))
     }
 
+    /// Whether the slot's keys belong here, for good or because they are arriving.
+    pub fn has_keys_of(&self, slot: u16) -> bool {
+        self.is_in_shard(slot) || self.importing.contains(&slot)
+    }
+
     pub(super) fn redirect(&self, kind: &'static str, slot: u16, node: u16) -> Refusal {
         Refusal::Elsewhere(kind, slot, self.endpoints[usize::from(node)].clone())
     }

@@ -89,7 +89,7 @@ impl Transaction {
     }
 
     /// The same, each with its words.
-    pub fn requests(&self) -> impl Iterator<Item = (&'static Command, Args<'_>)> {
+    pub fn requests(&self) -> impl Iterator<Item = (&Command, Args<'_>)> + Clone {
         let mut rest = Args::new(&self.bytes, &self.spans);
         let requests = self.requests.iter();
         requests.map_while(move |&(command, words)| Some((command, rest.split_off(words)?)))

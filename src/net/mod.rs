@@ -16,7 +16,6 @@ mod connection;
 mod door;
 mod event_loop;
 mod gathering;
-mod link;
 mod listener;
 mod pace;
 
@@ -28,7 +27,6 @@ use self::backend::{Epoll, Uring};
 pub use self::balance::Loads;
 pub use self::door::Door;
 pub use self::event_loop::{EventLoop, turn_current_loop};
-pub use self::link::Link;
 pub use self::listener::Listener;
 use crate::config::IoBackend;
 use crate::engine::{Engine, Inbox};

@@ -16,7 +16,7 @@ pub const LONG_AGO: Millis = Millis::MIN / 2;
 pub const MAX_EPOCH: u64 = i64::MAX as u64;
 
 /// Never used twice.
-pub type LinkId = u64;
+pub type LinkId = usize;
 
 pub enum Action {
     /// Commands may be sent at once: they wait for the connection.

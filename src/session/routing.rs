@@ -2,7 +2,7 @@
 
 use super::{Planner, Session};
 use crate::commands::routing::{Asker, Leave};
-use crate::commands::{Args, Command, Result};
+use crate::commands::{Args, Command, Conditions, Result};
 
 impl Session {
     /// Comes before each request. `ASKING` holds for one, or for a whole transaction.
@@ -28,10 +28,13 @@ impl Session {
             config: planner.config,
             exists: None,
         };
-        let verdict = planner
-            .host
-            .routing
-            .judge(std::iter::once((command, argv)), asker);
+        let routing = &planner.host.routing;
+        // Otherwise the step judges the transaction, but a replica refuses its writes before that.
+        let is_refused = || planner.conditions.contains(Conditions::READ_ONLY);
+        let verdict = match command.name == "exec" && is_refused() {
+            true => routing.judge(self.multi.queue().requests(), asker),
+            false => routing.judge(std::iter::once((command, argv)), asker),
+        };
         verdict
             .map(drop)
             .map_err(|refusal| refusal.error(&self.client, planner.config))

@@ -101,6 +101,9 @@ impl Multi {
     pub fn note_rejection(&mut self, command: Option<&Command>, error: &Error) -> Error {
         if command.is_some_and(|command| command.name == "exec") {
             self.discard();
+            if error.text().starts_with(b"MOVED ") {
+                return error.clone();
+            }
             let cause = error.text().strip_prefix(b"ERR ").unwrap_or(error.text());
             return Error::joined(&[b"EXECABORT Transaction discarded because of: ", cause]);
         }

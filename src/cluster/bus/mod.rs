@@ -3,31 +3,28 @@
 //! Each turn it reads what has arrived, gives that to the state, saves the view if it changed, and only
 //! then sends. So nothing that a node says, least of all a vote, is undone by a crash.
 
-mod link;
+mod pulse;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use crossbeam_channel::Receiver;
-use mio::net::{TcpListener, TcpStream};
-use mio::{Events, Interest, Poll, Token};
+use mio::net::TcpListener;
 
-use self::link::Link;
+use self::pulse::Pulse;
 use super::file::NodesFile;
 use super::message::Publication;
 use super::{Action, Address, Cluster, Input, Ip, LinkId, TICK, wire};
 use crate::commands::{Blocked, Conditions, Host, PauseReason, Readers, Topic};
+use crate::link::Links;
 use crate::replication::Replication;
 use crate::resp::Replies;
 use crate::shard::{ShardSet, Waiter};
 use crate::tls::Tls;
-
-pub const WAKER: Token = Token(usize::MAX);
-const LISTENERS: Token = Token(usize::MAX - 1);
 
 /// What other threads ask of the bus.
 pub enum Request {
@@ -47,13 +44,10 @@ pub struct Traffic {
 }
 
 pub struct Bus {
-    poll: Poll,
+    links: Links,
     listeners: Vec<TcpListener>,
     requests: Receiver<Request>,
     file: NodesFile,
-    links: BTreeMap<LinkId, Link>,
-    /// The links that may have something to read.
-    ready: BTreeSet<LinkId>,
     /// For the state's next turn.
     inputs: Vec<Input>,
 }
@@ -63,69 +57,53 @@ struct Driver {
     bus: Bus,
     host: &'static Host,
     cluster: &'static Cluster,
-    is_tls: bool,
+    tls: Option<&'static Tls>,
 }
 
 impl Bus {
     pub fn new(
-        poll: Poll,
+        links: Links,
         listeners: Vec<std::net::TcpListener>,
         requests: Receiver<Request>,
         file: NodesFile,
     ) -> io::Result<Self> {
         let mut listeners = Vec::from_iter(listeners.into_iter().map(TcpListener::from_std));
-        for listener in &mut listeners {
-            poll.registry()
-                .register(listener, LISTENERS, Interest::READABLE)?;
-        }
-        let (links, ready, inputs) = Default::default();
+        listeners.iter_mut().try_for_each(|it| links.heed(it))?;
         Ok(Self {
-            poll,
+            links,
             listeners,
             requests,
             file,
-            links,
-            ready,
-            inputs,
+            inputs: Vec::new(),
         })
     }
 
     pub fn run(self, host: &'static Host, cluster: &'static Cluster) -> ! {
-        let is_tls = host.config.load().tls_cluster;
         let mut driver = Driver {
             bus: self,
             host,
             cluster,
-            is_tls,
+            tls: (host.config.load().tls_cluster).then(|| host.service()),
         };
-        let (mut events, mut next_tick) = (Events::with_capacity(1024), Instant::now());
+        let (mut next_tick, mut pulse) = (Instant::now(), Pulse::send(host));
         loop {
+            pulse.check(host);
             let bus = &mut driver.bus;
-            let is_idle = bus.ready.is_empty() && bus.inputs.is_empty();
-            let patience = if is_idle {
-                next_tick.saturating_duration_since(Instant::now())
-            } else {
-                Duration::ZERO
-            };
-            if let Err(error) = bus.poll.poll(&mut events, Some(patience)) {
-                assert_eq!(
-                    error.kind(),
-                    ErrorKind::Interrupted,
-                    "epoll failed: {error}"
-                );
-            }
+            let is_called = bus.links.wait(match bus.inputs.is_empty() {
+                true => next_tick.saturating_duration_since(Instant::now()),
+                false => Duration::ZERO,
+            });
             let is_tick = Instant::now() >= next_tick;
-            bus.ready
-                .extend(events.iter().map(|event| LinkId(event.token().0)));
             // A tick also retries what could not be accepted for lack of descriptors.
-            if bus.ready.contains(&LinkId(LISTENERS.0)) || is_tick {
+            if is_called || is_tick {
                 driver.accept();
             }
             driver.receive();
             if is_tick {
                 next_tick = Instant::now() + Duration::from_millis(TICK as u64);
                 driver.bus.inputs.push(Input::Tick);
-                let unsent = driver.bus.links.iter().map(|(id, link)| (*id, link.unsent));
+                let unsent =
+                    (driver.bus.links.iter()).map(|(id, link)| (LinkId(id), link.unsent()));
                 cluster.traffic.lock().unsent = unsent.collect();
             }
             driver.turn();
@@ -135,88 +113,47 @@ impl Bus {
 
 impl Driver {
     fn accept(&mut self) {
+        let host = self.host;
         for index in 0..self.bus.listeners.len() {
             while let Ok((socket, peer)) = self.bus.listeners[index].accept() {
                 let is_local = peer.ip().to_canonical().is_loopback();
-                if !is_local
-                    && self.host.config.load().protected_mode
-                    && !self.host.acl.has_password()
-                {
+                if !is_local && host.config.load().protected_mode && !host.acl.has_password() {
                     log::debug!("Protected mode keeps {peer} off the cluster bus");
-                    continue;
+                } else if let Ok(local) = socket.local_addr() {
+                    let id = (self.cluster.lock(host)).accept(text(peer.ip()), text(local.ip()));
+                    let outcome = self.bus.links.adopt(id.0, socket, self.tls);
+                    self.check(id, outcome);
                 }
-                let Ok(local) = socket.local_addr() else {
-                    continue;
-                };
-                let id = self
-                    .cluster
-                    .lock(self.host)
-                    .accept(text(peer.ip()), text(local.ip()));
-                let tls = self
-                    .is_tls
-                    .then(|| self.host.service::<Tls>().server_for_peers());
-                let outcome = tls
-                    .transpose()
-                    .and_then(|tls| self.add(id, socket, tls.map(Into::into)));
-                self.check(id, outcome);
             }
         }
     }
 
     fn dial(&mut self, id: LinkId, address: Address) -> io::Result<()> {
         let mut found = (&*address.ip, address.bus_port).to_socket_addrs()?;
-        let target: SocketAddr = found.next().ok_or(ErrorKind::AddrNotAvailable)?;
-        let tls = self
-            .is_tls
-            .then(|| self.host.service::<Tls>().client(target.ip()))
-            .transpose()?;
-        self.add(id, TcpStream::connect(target)?, tls.map(Into::into))
-    }
-
-    fn add(
-        &mut self,
-        id: LinkId,
-        mut socket: TcpStream,
-        tls: Option<rustls::Connection>,
-    ) -> io::Result<()> {
-        socket.set_nodelay(true)?;
-        let interest = Interest::READABLE | Interest::WRITABLE;
-        self.bus
-            .poll
-            .registry()
-            .register(&mut socket, Token(id.0), interest)?;
-        self.bus.links.insert(id, Link::new(socket, tls));
-        Ok(())
+        let peer = found.next().ok_or(ErrorKind::AddrNotAvailable)?;
+        self.bus.links.dial(id.0, peer, self.tls).map(drop)
     }
 
     /// Whatever goes wrong on a link closes it, and nothing else.
     fn check(&mut self, id: LinkId, outcome: io::Result<()>) {
         if let Err(error) = outcome {
             log::debug!("A link of the cluster bus is closed: {error}");
-            self.bus.links.remove(&id);
+            self.bus.links.close(id.0);
             self.bus.inputs.push(Input::Closed(id));
         }
     }
 
     fn receive(&mut self) {
-        for id in std::mem::take(&mut self.bus.ready) {
-            let Bus {
-                links,
-                inputs,
-                ready,
-                ..
-            } = &mut self.bus;
-            let Some(link) = links.get_mut(&id) else {
-                continue;
-            };
-            let received =
-                link.receive(|message| inputs.push(Input::Received(id, Box::new(message))));
-            let outcome = received.and_then(|has_more| {
-                ready.extend(has_more.then_some(id));
-                link.flush()
-            });
-            self.check(id, outcome);
-        }
+        let (inputs, is_tls) = (&mut self.bus.inputs, self.tls.is_some());
+        let failed = self.bus.links.advance(|id, input| {
+            let malformed = |_| io::Error::other("a malformed message");
+            while let Some((message, len)) = wire::decode(input, is_tls).map_err(malformed)? {
+                inputs.push(Input::Received(LinkId(id), Box::new(message)));
+                *input = &input[len..];
+            }
+            Ok(())
+        });
+        (failed.into_iter()).for_each(|(id, error)| self.check(LinkId(id), Err(error)));
     }
 
     fn turn(&mut self) {
@@ -263,16 +200,15 @@ impl Driver {
                     self.check(id, outcome);
                 }
                 Action::Send(ids, message) => {
-                    let bytes = Bytes::from(wire::encode(&message, self.is_tls));
+                    let bytes = Bytes::from(wire::encode(&message, self.tls.is_some()));
                     for id in ids.into_iter().filter(|_| bytes.len() <= wire::MAX_LEN) {
-                        self.bus
-                            .links
-                            .entry(id)
-                            .and_modify(|link| link.queue(bytes.clone()));
-                        written.insert(id);
+                        if let Some(link) = self.bus.links.get(id.0) {
+                            link.send(bytes.clone());
+                            written.insert(id);
+                        }
                     }
                 }
-                Action::Close(id) => _ = self.bus.links.remove(&id),
+                Action::Close(id) => self.bus.links.close(id.0),
                 Action::Deliver(publication) => deliveries.push(publication),
                 Action::PauseWrites(time) => self.pause_writes(Duration::from_millis(time as u64)),
                 Action::ResumeWrites => self.resume_writes(),
@@ -281,35 +217,27 @@ impl Driver {
         written.into_iter().for_each(|id| self.flush(id));
         if !deliveries.is_empty() {
             self.host.submit(ShardSet::one(0), |db| {
-                for Publication {
-                    is_sharded,
-                    channel,
-                    message,
-                } in deliveries
-                {
-                    db.publish(
-                        if is_sharded {
-                            Topic::ShardChannel
-                        } else {
-                            Topic::Channel
-                        },
-                        &channel,
-                        &message,
-                    );
+                for it in deliveries {
+                    let topic = if it.is_sharded {
+                        Topic::ShardChannel
+                    } else {
+                        Topic::Channel
+                    };
+                    db.publish(topic, &it.channel, &it.message);
                 }
             });
         }
     }
 
     fn flush(&mut self, id: LinkId) {
-        let Some(link) = self.bus.links.get_mut(&id) else {
+        let Some(link) = self.bus.links.get(id.0) else {
             return;
         };
         let (mut outcome, limit) = (
             link.flush(),
             self.host.config.load().cluster_link_sendbuf_limit,
         );
-        if limit != 0 && link.unsent > limit {
+        if limit != 0 && link.unsent() > limit {
             log::warn!(
                 "A link of the cluster bus is past cluster-link-sendbuf-limit, and is closed"
             );

@@ -3,6 +3,7 @@
 
 use std::net::IpAddr;
 
+use super::slot;
 use crate::cluster::bus::Request;
 use crate::cluster::{Address, Cluster, Failover, Ip, SlotChange, Slots, State};
 use crate::commands::prelude::*;
@@ -34,7 +35,7 @@ commands! {
         |db, args, out| change(db, args, out, flushslots), "Give up all of an empty node's slots.";
     "cluster|setslot slot <IMPORTING node-id | MIGRATING node-id | NODE node-id | STABLE>",
         -4, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
-        |db, args, out| change(db, args, out, setslot), "Begin, end or call off the move of a slot.";
+        setslot, "Begin, end or call off the move of a slot.";
     "cluster|replicate node-id",
         3, [Admin, Stale, NoAsyncLoading, AllShards, Barrier], [], [],
         |db, args, out| change(db, args, out, replicate), "Become a node's replica.";
@@ -144,7 +145,7 @@ fn delslots<const WIDTH: usize>(state: &mut State, db: &Db, args: Args) -> Outco
 }
 
 /// The slots given one by one, or as the two ends of runs. None may have a `fault`.
-fn listed<const WIDTH: usize>(
+pub(super) fn listed<const WIDTH: usize>(
     db: &Db,
     args: Args,
     fault: impl Fn(u16) -> Option<&'static str>,
@@ -174,12 +175,6 @@ fn listed<const WIDTH: usize>(
         .collect())
 }
 
-fn slot(arg: &[u8]) -> Result<u16> {
-    parse_i64(arg)
-        .and_then(super::slot)
-        .ok_or(Error::new("ERR Invalid or out of range slot"))
-}
-
 /// CLUSTER FLUSHSLOTS
 fn flushslots(state: &mut State, db: &Db, _: Args) -> Outcome {
     if db.size() > 0 {
@@ -192,7 +187,15 @@ fn flushslots(state: &mut State, db: &Db, _: Args) -> Outcome {
 }
 
 /// CLUSTER SETSLOT slot (MIGRATING node | IMPORTING node | NODE node | STABLE)
-fn setslot(state: &mut State, db: &Db, mut args: Args) -> Outcome {
+fn setslot(db: &mut Db, args: Args, out: Reply) -> Result {
+    // Valkey passes it on to its replicas. This one learns of the outcome from the bus.
+    match db.caller.is_replaying {
+        true => out.ok(),
+        false => change(db, args, out, move_slot),
+    }
+}
+
+fn move_slot(state: &mut State, db: &Db, mut args: Args) -> Outcome {
     if state.view().is_replica() {
         return Err(Error::new("ERR Please use SETSLOT only with masters."));
     }

@@ -212,6 +212,8 @@ impl State {
         self.view.importing.clear();
         self.forgotten.clear();
         self.election = None;
+        // It may join again, and must not pass for a member of its old shard.
+        self.view.myself_mut().shard = NodeId::random(&mut self.rng);
         if is_hard {
             let (id, address) = (NodeId::random(&mut self.rng), self.view.myself().address);
             let flags = NodeFlags::MYSELF | NodeFlags::PRIMARY;

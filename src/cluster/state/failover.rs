@@ -80,7 +80,10 @@ impl State {
     }
 
     pub(super) fn campaign(&mut self) {
-        if matches!(self.stage(), Some(Stage::CatchingUp(offset)) if self.progress.offset >= offset)
+        // Until it has synced, its offset is another history's, and says nothing of this one's data.
+        if let Some(Stage::CatchingUp(offset)) = self.stage()
+            && self.progress.silence.is_some()
+            && self.progress.offset >= offset
         {
             self.advance(Stage::Standing);
         }

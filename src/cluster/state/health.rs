@@ -86,6 +86,10 @@ impl State {
             log::debug!("Node {id} does not answer");
             self.view[id].flags |= NodeFlags::SUSPECTED;
             self.seek_agreement(id);
+            // Its replicas can then find a majority at once, without waiting for gossip.
+            if self.view.myself().is_voter() {
+                self.announce_to(|node| node.primary == Some(id));
+            }
         }
     }
 

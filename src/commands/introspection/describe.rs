@@ -50,7 +50,7 @@ impl Command {
     pub fn group(&self) -> &'static str {
         match self.name.split('|').next().unwrap_or_default() {
             "sort" | "sort_ro" | "wait" | "waitaof" => "generic",
-            "command" | "dbsize" | "flushall" | "flushdb" | "swapdb" => "server",
+            "command" | "dbsize" | "flushall" | "flushdb" | "swapdb" | "trimslots" => "server",
             "cluster" | "asking" | "readonly" | "readwrite" => "cluster",
             "pubsub" => "pubsub",
             "sentinel" => "sentinel",

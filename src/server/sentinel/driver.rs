@@ -1,16 +1,15 @@
-//! The thread that does what the sentinel decides. It waits for nothing but `poll` and the disk.
+//! The thread that does what the sentinel decides. It waits for nothing but its links and the disk.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io;
-use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use bytes::Bytes;
 use crossbeam_channel::{Receiver, Sender};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{CRASH_POINTS, Service, State, lock, look_up, now};
 use crate::commands::{Host, Topic};
-use crate::net::Link;
+use crate::link::Links;
 use crate::resp::{Array, Incoming, Protocol, Replies, Unreadable, Writer};
 use crate::sentinel::{Action, Event, Input, LinkId, Output};
 use crate::server::threads;
@@ -25,7 +24,7 @@ const SIMULATED_CRASH: i32 = 99;
 
 struct Driver {
     host: &'static Host,
-    links: BTreeMap<LinkId, Link>,
+    links: Links,
     /// What the sentinel has yet to be told.
     inputs: Vec<Input>,
     /// From the threads that look up names.
@@ -33,10 +32,10 @@ struct Driver {
     next_save: Millis,
 }
 
-pub fn run(host: &'static Host) {
+pub fn run(host: &'static Host, links: Links) {
     let mut driver = Driver {
         host,
-        links: BTreeMap::new(),
+        links,
         inputs: Vec::new(),
         lookups: crossbeam_channel::unbounded(),
         next_save: 0,
@@ -57,16 +56,20 @@ pub fn run(host: &'static Host) {
 
 impl Driver {
     fn wait(&mut self, at_most: Millis) {
-        let bell = &self.host.service::<Service>().bell;
-        let mut interests: Vec<_> = self.links.values().map(Link::interest).collect();
-        interests.push(PollFd::new(bell, PollFlags::IN));
-        let timeout = Timespec::try_from(Duration::from_millis(at_most.max(0) as u64));
-        // After a signal nothing is ready, and the caller comes round again.
-        _ = poll(&mut interests, timeout.ok().as_ref());
-        let ready = (self.links.keys().zip(&interests)).filter(|(_, it)| !it.revents().is_empty());
-        let ready: Vec<LinkId> = ready.map(|(&id, _)| id).collect();
-        _ = rustix::io::read(bell, &mut [0; 8]);
-        ready.into_iter().for_each(|id| self.advance(id));
+        self.links
+            .wait(Duration::from_millis(at_most.max(0) as u64));
+        let failed = self.links.advance(|id, input| {
+            loop {
+                match Incoming::take(input) {
+                    Ok(reply) => self.inputs.push(Input::Heard(id, reply)),
+                    Err(Unreadable::Incomplete) => return Ok(()),
+                    Err(Unreadable::Malformed) => {
+                        return Err(io::Error::other("a malformed reply"));
+                    }
+                }
+            }
+        });
+        (failed.iter()).for_each(|(id, error)| self.lose(*id, error));
         self.inputs.extend(self.lookups.1.try_iter());
     }
 
@@ -91,7 +94,11 @@ impl Driver {
         // Requests for votes leave before the disk is waited for, so that a rival has less time to stand.
         let mut written = BTreeSet::new();
         (actions.into_iter()).for_each(|action| self.perform(action, &mut written));
-        written.into_iter().for_each(|id| self.advance(id));
+        for id in written {
+            if let Some(Err(error)) = self.links.get(id).map(|link| link.flush()) {
+                self.lose(id, &error);
+            }
+        }
         let has_saved = self.save(state);
         self.publish(events);
         scripts
@@ -114,22 +121,25 @@ impl Driver {
 
     fn perform(&mut self, action: Action, written: &mut BTreeSet<LinkId>) {
         match action {
-            Action::Dial(id, peer) => match self.dial(peer) {
-                Ok((link, near)) => {
-                    self.links.insert(id, link);
-                    self.inputs.push(Input::Dialled(id, near));
+            Action::Dial(id, peer) => {
+                let uses_tls = self.host.config.load().tls_replication;
+                match self
+                    .links
+                    .dial(id, peer, uses_tls.then(|| self.host.service::<Tls>()))
+                {
+                    Ok(near) => self.inputs.push(Input::Dialled(id, near.ip())),
+                    Err(error) => self.lose(id, &error),
                 }
-                Err(error) => self.lose(id, &error),
-            },
+            }
             Action::Send(id, words) => {
                 let mut request = Replies::contiguous();
                 Writer::new(&mut request, Protocol::Resp2).put(Array(words));
-                if let Some(link) = self.links.get_mut(&id) {
-                    link.send(request.bytes());
+                if let Some(link) = self.links.get(id) {
+                    link.send(Bytes::copy_from_slice(request.bytes()));
                     written.insert(id);
                 }
             }
-            Action::Close(id) => _ = self.links.remove(&id),
+            Action::Close(id) => self.links.close(id),
             // On a thread each, so that a name that hangs holds up no other. They are few at a time.
             Action::Resolve(name) => {
                 let (host, answers) = (self.host, self.lookups.0.clone());
@@ -145,35 +155,9 @@ impl Driver {
         }
     }
 
-    fn dial(&self, peer: SocketAddr) -> io::Result<(Link, IpAddr)> {
-        let uses_tls = self.host.config.load().tls_replication;
-        let link = Link::dial(peer, uses_tls.then(|| self.host.service::<Tls>()))?;
-        let near = link.stream().local_addr()?.ip();
-        Ok((link, near))
-    }
-
-    fn advance(&mut self, id: LinkId) {
-        let Some(link) = self.links.get_mut(&id) else {
-            return;
-        };
-        let advanced = link.advance();
-        let mut rest = &link.input[..];
-        let outcome = loop {
-            match Incoming::take(&mut rest) {
-                Ok(reply) => self.inputs.push(Input::Heard(id, reply)),
-                Err(Unreadable::Incomplete) => break advanced,
-                Err(Unreadable::Malformed) => break Err(io::Error::other("a malformed reply")),
-            }
-        };
-        link.input.drain(..link.input.len() - rest.len());
-        if let Err(error) = outcome {
-            self.lose(id, &error);
-        }
-    }
-
     fn lose(&mut self, id: LinkId, error: &io::Error) {
         log::debug!("A link has failed: {error}");
-        self.links.remove(&id);
+        self.links.close(id);
         self.inputs.push(Input::Closed(id));
     }
 

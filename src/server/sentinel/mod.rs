@@ -15,19 +15,18 @@ mod scripts;
 mod settings;
 
 use std::net::{IpAddr, ToSocketAddrs};
-use std::os::fd::OwnedFd;
 use std::sync::OnceLock;
 
+use mio::Waker;
 use parking_lot::{Mutex, MutexGuard};
-use rustix::event::{EventfdFlags, eventfd};
-use rustix::time::{ClockId, clock_gettime};
 
 use self::scripts::Scripts;
 use super::threads;
 use crate::commands::{Commands, Host, Row};
 use crate::config::Config;
+use crate::link::Links;
 use crate::sentinel::{Input, Local, Sentinel};
-use crate::util::time::Millis;
+use crate::util::time::{self, Millis};
 
 /// The commands that a sentinel has in common with a server.
 const SHARED: &[&str] = &[
@@ -57,8 +56,8 @@ pub fn command_table<'a>(families: impl Iterator<Item = &'a [Row]>) -> Commands 
 /// A service of the host.
 pub struct Service {
     state: Mutex<State>,
-    /// Tells the driver that there is something to do.
-    bell: OwnedFd,
+    /// Tells the driver, once it has started, that there is something to do.
+    bell: OnceLock<Waker>,
 }
 
 struct State {
@@ -104,14 +103,13 @@ impl Service {
                 ));
             }
         }
-        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
         Ok(Self {
             state: Mutex::new(State {
                 sentinel,
                 scripts: Scripts::default(),
                 crashes: 0,
             }),
-            bell: bell.map_err(|error| format!("Cannot create an eventfd: {error}"))?,
+            bell: OnceLock::new(),
         })
     }
 
@@ -120,12 +118,13 @@ impl Service {
         let mut state = lock(host);
         state.save(host)?;
         log::info!("Sentinel ID is {}", state.sentinel.id());
-        threads::spawn("baton-sentinel".into(), move || driver::run(host))
+        let (links, bell) = Links::new().map_err(|error| format!("Cannot use epoll: {error}"))?;
+        host.service::<Self>().bell.get_or_init(|| bell);
+        threads::spawn("baton-sentinel".into(), move || driver::run(host, links))
     }
 
     fn ring(&self) {
-        // It fails only if the bell is ringing already.
-        _ = rustix::io::write(&self.bell, &1_u64.to_ne_bytes());
+        (self.bell.get()).inspect(|bell| bell.wake().expect("an eventfd can be written"));
     }
 }
 
@@ -155,12 +154,11 @@ fn lock(host: &Host) -> MutexGuard<'_, State> {
     state
 }
 
-/// The time since the first call. It cannot be set, and it runs while the machine is suspended.
+/// The time since the first call.
 fn now() -> Millis {
     static START: OnceLock<Millis> = OnceLock::new();
-    let time = clock_gettime(ClockId::Boottime);
-    let millis = time.tv_sec * 1000 + time.tv_nsec / 1_000_000;
-    millis - START.get_or_init(|| millis)
+    let start = *START.get_or_init(time::steady);
+    time::steady() - start
 }
 
 /// It may take seconds.

@@ -270,12 +270,15 @@ fn a_replica_serves_reads_takes_over_without_loss_and_remembers_its_role() {
         [1, 2, 3]
     );
 
+    let mut queuer = primary.server.connect();
+    queuer.pipeline(&["MULTI", "INCR b"]);
     replica.ok("CLUSTER FAILOVER");
     let mut last = 1;
     while let Value::Int(count) = primary.run("INCR b") {
         last = count;
     }
     assert_eq!(primary.run("INCR b"), replica.redirection("MOVED", B));
+    assert_eq!(queuer.run("EXEC"), replica.redirection("MOVED", B));
     assert!(eventually(
         || replica.run("GET b") == Value::bulk(last.to_string())
     ));
@@ -284,6 +287,89 @@ fn a_replica_serves_reads_takes_over_without_loss_and_remembers_its_role() {
     let mut client = primary.server.connect();
     assert_eq!(client.run("CLUSTER MYID").text(), primary.id);
     client.await_info("master_link_status", "up");
+}
+
+#[test]
+fn a_replica_that_has_not_synced_does_not_take_over() {
+    let [mut primary, mut replica] = [(); 2].map(|()| Node::start(&[]));
+    primary.ok("CONFIG SET repl-diskless-sync-delay 600");
+    primary.ok("CLUSTER ADDSLOTSRANGE 0 16383");
+    assert!(eventually(|| primary.run("SET b 1") == Value::ok()));
+    replica.meet(&mut primary);
+    replica.ok(&format!("CLUSTER REPLICATE {}", primary.id));
+    primary.await_text("CLUSTER NODES", "slave");
+    assert!(eventually(|| replica.run("CLUSTER FAILOVER") == Value::ok()));
+    assert!(eventually(|| primary
+        .server
+        .log()
+        .contains("Pausing writes")));
+    // It is answered when the failover has ended, one way or the other.
+    assert!(eventually(|| primary.run("INCR b") == Value::Int(2)));
+    assert_eq!(replica.client.info("role"), "slave");
+
+    let shard = replica.run("CLUSTER MYSHARDID");
+    replica.ok("CLUSTER RESET SOFT");
+    assert_ne!(replica.run("CLUSTER MYSHARDID"), shard);
+}
+
+#[test]
+fn slots_are_ranked_by_their_keys_and_stray_keys_are_trimmed() {
+    let mut node = Node::start(&["--cluster-require-full-coverage", "no"]);
+    node.ok(&format!("CLUSTER ADDSLOTS 7 {B} {A}"));
+    assert!(eventually(|| node.run("MSET {a}1 x {a}2 y") == Value::ok()));
+    node.ok("SET b 1");
+    let mut stats = |filter: &str| {
+        let rows = node.run(&format!("CLUSTER SLOT-STATS {filter}"));
+        let row = |row: &Value| (row.items()[0].int() as u16, row.items()[1].items()[1].int());
+        Vec::from_iter(rows.items().iter().map(row))
+    };
+    assert_eq!(stats("SLOTSRANGE 0 9000"), [(7, 0), (B, 1)]);
+    assert_eq!(stats("ORDERBY key-count"), [(A, 2), (B, 1), (7, 0)]);
+    assert_eq!(stats("ORDERBY KEY-COUNT ASC LIMIT 2"), [(7, 0), (B, 1)]);
+    for (line, part) in [
+        ("CLUSTER SLOT-STATS SLOTSRANGE 2 1", "greater than"),
+        (
+            "CLUSTER SLOT-STATS ORDERBY cpu-usec",
+            "Unrecognized sort metric",
+        ),
+        (
+            "CLUSTER SLOT-STATS ORDERBY key-count LIMIT 0",
+            "Limit has to lie",
+        ),
+        (
+            "CLUSTER SLOT-STATS ORDERBY key-count ASC DESC",
+            "Multiple filters",
+        ),
+        ("CLUSTER SYNCSLOTS CONF NODE-ID x", "key by key"),
+        ("TRIMSLOTS RANGES 2 1 2", "invalid number of ranges"),
+        ("TRIMSLOTS RANGES 1 9000 16383", "slot 15495 is served"),
+    ] {
+        assert_refused(node.run(line), part);
+    }
+    node.ok(&format!("CLUSTER DELSLOTS {A}"));
+    node.ok("TRIMSLOTS RANGES 1 9000 16383");
+    assert_eq!(node.run("KEYS *").items(), [Value::bulk("b")]);
+}
+
+#[test]
+fn a_node_that_is_stuck_is_suspected_but_one_that_is_busy_is_not() {
+    let args = [
+        "--cluster-node-timeout",
+        "1500",
+        "--busy-reply-threshold",
+        "10",
+    ];
+    let (mut one, mut other) = pair(&args);
+    let mut scripted = other.server.connect();
+    scripted.send("EVAL 'while true do end' 0");
+    assert!(eventually(|| other.run("PING") != Value::status("PONG")));
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    assert!(!one.run("CLUSTER NODES").text().contains("fail?"));
+    other.ok("SCRIPT KILL");
+    scripted.read();
+
+    other.client.send("DEBUG SLEEP 60");
+    one.await_text("CLUSTER NODES", "fail?");
 }
 
 #[test]

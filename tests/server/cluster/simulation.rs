@@ -3,7 +3,7 @@
 //! That no slot has two owners in one epoch is checked by the world itself, at every change.
 
 use baton::cluster::message::Publication;
-use baton::cluster::{Failover, Input, SlotChange, Slots};
+use baton::cluster::{Failover, Input, NodeFlags, SlotChange, Slots};
 
 use super::world::{World, address};
 
@@ -111,6 +111,21 @@ fn a_primary_that_is_cut_off_stops_within_the_time_out_and_is_replaced() {
         };
         assert!(world.run_until(10 * TIMEOUT, is_deposed));
         settle(&mut world);
+    }
+}
+
+#[test]
+fn a_dead_primarys_replica_learns_of_the_majority_without_waiting_for_gossip() {
+    const LONG: i64 = 15_000;
+    for seed in seeds(4) {
+        let mut world = World::formed(seed, 3, 6, LONG);
+        let dead = world.members[0].id;
+        world.members[0].side = 1;
+        let is = |world: &World, index: usize, flags| world.state(index).view()[dead].is(flags);
+        let is_suspected = |world: &World| (1..4).all(|index| is(world, index, NodeFlags::DOWN));
+        assert!(world.run_until(2 * LONG, is_suspected));
+        world.run(200);
+        assert!(is(&world, 3, NodeFlags::FAILED));
     }
 }
 
