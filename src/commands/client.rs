@@ -121,6 +121,8 @@ pub struct Greeting {
     pub knows_marks: bool,
     /// It can go on under another replication ID.
     pub knows_new_ids: bool,
+    /// It has said something that no Redis 7 does.
+    pub is_recent: bool,
     /// It has given a version, as only Valkey asks for, from 9 on.
     pub reads_valkey: bool,
     /// It is a Baton, which gives one too, but reads everything.

@@ -53,7 +53,6 @@ pub fn ignored() -> Vec<Setting> {
         "proc-title-template", "{title} {listen-addr} {server-mode}", WORD, [];
         "rdb-save-incremental-fsync", "yes", YesNo, [];
         "repl-disable-tcp-nodelay", "no", YesNo, [];
-        "repl-diskless-load", "disabled", Keyword, [];
         "repl-rdb-channel", "yes", YesNo, [];
         "replica-lazy-flush" | "slave-lazy-flush", "no", YesNo, [];
         "sanitize-dump-payload", "no", Keyword, [];

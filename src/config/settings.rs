@@ -128,6 +128,7 @@ settings! {
     repl_backlog_size: usize, "repl-backlog-size", "1mb", Size(1, HUGE), [], "How much of the stream is kept for replicas that come back.";
     repl_backlog_ttl: u64, "repl-backlog-ttl", "3600", int(0, LONG), [], "Seconds without a replica after which a primary stops keeping it. 0 is never.";
     repl_diskless_sync: bool, "repl-diskless-sync", "yes", YesNo, [], "Send a snapshot to replicas as it is made, not through a file.";
+    repl_diskless_load: DisklessLoad, "repl-diskless-load", "disabled", DisklessLoad::SYNTAX, [], "For a replica with no memory for two datasets: `swapdb` holds both regardless, `flushdb` drops the old one at once, and the others first save the snapshot to a file.";
     repl_diskless_sync_delay: u64, "repl-diskless-sync-delay", "5", int(0, INT), [], "Seconds to wait for more replicas to share that snapshot.";
     repl_diskless_sync_max_replicas: usize, "repl-diskless-sync-max-replicas", "0", int(0, INT), [], "With this many, it starts at once. 0 is no such number.";
     repl_ping_replica_period: u64, "repl-ping-replica-period" | "repl-ping-slave-period", "10", int(1, INT), [], "Seconds between the pings that a primary puts in its stream.";

@@ -99,12 +99,16 @@ fn replconf(db: &mut Db, mut args: Args, out: Reply) -> Result {
             b"capa" => match &*value.to_ascii_lowercase() {
                 b"eof" => greeting().knows_marks = true,
                 b"psync2" => greeting().knows_new_ids = true,
-                b"baton" => greeting().is_baton = true,
-                _ => {}
+                other => {
+                    let mut greeting = greeting();
+                    greeting.is_baton |= other == b"baton";
+                    greeting.is_recent = true;
+                }
             },
             b"version" => {
                 let major = value.split(|&byte| byte == b'.').next().and_then(parse_i64);
-                greeting().reads_valkey = major >= Some(9);
+                let mut greeting = greeting();
+                (greeting.reads_valkey, greeting.is_recent) = (major >= Some(9), true);
             }
             b"rdb-only" => greeting().wants_only_snapshot = switch(value)?,
             b"rdb-filter-only" => {

@@ -178,6 +178,17 @@ impl Replication {
         self.state.lock().source.history.position().is_some()
     }
 
+    /// How much longer [`Self::wind_down`] may wait, if it is under way.
+    pub fn time_to_stop(&self) -> Option<Duration> {
+        let state = self.state.lock();
+        let deadline = state
+            .handover
+            .as_ref()?
+            .deadline
+            .filter(|_| state.is_stopping())?;
+        Some(deadline.saturating_duration_since(Instant::now()))
+    }
+
     /// Calls off [`Self::wind_down`], if it is under way.
     pub fn call_off_stop(&self, db: &mut Db) -> bool {
         let mut state = self.state.lock();

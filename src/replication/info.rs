@@ -67,9 +67,14 @@ impl Replication {
         self.state.lock().source.replicas.len()
     }
 
-    /// The bytes that the backlog holds.
-    pub fn backlog_bytes(&self) -> usize {
-        self.state.lock().source.history.backlog_len() as usize
+    /// The bytes that the backlog holds, and those that slow replicas add to it.
+    pub fn buffer_bytes(&self) -> (usize, usize) {
+        let state = self.state.lock();
+        let backlog = state.source.history.backlog_len() as usize;
+        (
+            backlog.min(state.config.repl_backlog_size),
+            self.held_for_replicas(&state),
+        )
     }
 }
 

@@ -9,14 +9,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::acks::Acknowledger;
-use super::handshake::{Action, Framing, Handshake};
-use super::history::{History, Position};
-use super::wire::{self, Wire};
-use super::{Attempt, Phase, Replication, State, export};
-use crate::commands::{Conditions, Host};
+use super::handshake::{Action, Handshake};
+use super::import::load;
+use super::wire::{self, Purpose, Wire};
+use super::{Attempt, Phase, Replication, State};
+use crate::commands::Host;
 use crate::config::Endpoint;
-use crate::persist::{Dataset, Persistence};
-use crate::util::memory;
+use crate::persist::Persistence;
 
 const READ_BYTES: usize = 256 << 10;
 /// The wait before the next attempt doubles from the one to the other.
@@ -144,68 +143,13 @@ impl Link<'_> {
                 }
                 Action::Load(position, framing) => {
                     conclude(true)?;
-                    break self.load(&mut wire, position, framing)?;
+                    self.has_loaded = true;
+                    break load(attempt, &mut wire, position, framing)?;
                 }
             }
             action = handshake.hear(&wire::read_line(&mut wire)?);
         }
         self.stream(wire)
-    }
-
-    /// The old data goes on being served until the new is whole, if there is room for both.
-    fn load(
-        &mut self,
-        wire: &mut BufReader<Wire>,
-        end: Position,
-        framing: Framing,
-    ) -> io::Result<()> {
-        let (host, attempt) = (self.host, self.attempt);
-        log::info!("Full resync from master: {}:{}", end.id, end.offset);
-        self.has_loaded = true;
-        if let Framing::Length(len) = framing {
-            attempt.snapshot_len.store(len, Relaxed);
-        }
-        attempt.received.store(wire.buffer().len() as u64, Relaxed);
-        attempt.enter(Phase::Loading)?;
-        let makes_room = !has_room_for_a_copy(host);
-        if makes_room {
-            log::warn!("There is no memory for two datasets, so the old one goes first");
-            host.set_condition(Conditions::LOADING, true);
-        }
-        let mut load = || {
-            if makes_room {
-                self.install(Dataset::default(), History::unknown(0))?;
-            }
-            log::info!("MASTER <-> REPLICA sync: Loading DB in memory");
-            let dataset = wire::read_framed(&mut *wire, framing, |from| Dataset::read(from, host))?;
-            let (keys, database) = (dataset.keys, export::stream_database(&dataset, host));
-            let database = database.ok_or_else(|| io::Error::other("`databases` is too low"))?;
-            self.install(dataset, History::starting_at(end, database))?;
-            log::info!("MASTER <-> REPLICA sync: Finished with success, {keys} keys");
-            Ok(())
-        };
-        let outcome = load();
-        if makes_room {
-            host.set_condition(Conditions::LOADING, false);
-        }
-        outcome
-    }
-
-    /// Replaces the data and its history, in one step, and waits for that to retire.
-    fn install(&self, dataset: Dataset, history: History) -> io::Result<()> {
-        let (attempt, (done, outcome)) = (self.attempt.clone(), crossbeam_channel::bounded(1));
-        self.host.submit(self.host.all_shards(), move |db| {
-            let installed = attempt.check().and_then(|()| {
-                (Persistence::of(db.host()).replace_data(db, dataset)).map_err(io::Error::other)
-            });
-            attempt.replication.on_retiring(db, move |state| {
-                if installed.is_ok() {
-                    state.replace_history(history);
-                }
-                _ = done.send(installed);
-            });
-        });
-        outcome.recv().expect("every chore runs")
     }
 
     fn stream(&mut self, mut wire: BufReader<Wire>) -> io::Result<std::convert::Infallible> {
@@ -224,7 +168,7 @@ impl Link<'_> {
         self.has_been_up = true;
         attempt.enter(Phase::Connected)?;
 
-        wire.get_mut().is_impatient = true;
+        wire.get_mut().purpose = Purpose::Stream;
         let mut acks = Acknowledger::new(Persistence::of(self.host));
         let mut is_drained = true;
         loop {
@@ -245,10 +189,4 @@ impl Link<'_> {
             is_drained = len < READ_BYTES;
         }
     }
-}
-
-/// The primary's data is taken to be about as large as this server's.
-fn has_room_for_a_copy(host: &Host) -> bool {
-    let (used, limit) = (memory::used(), host.config.load().maxmemory);
-    (limit == 0 || used <= limit / 2) && memory::available().is_none_or(|free| used <= free)
 }

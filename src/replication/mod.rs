@@ -20,6 +20,7 @@ mod export;
 mod failover;
 pub mod handshake;
 mod history;
+mod import;
 mod info;
 mod link;
 mod role;
@@ -123,6 +124,11 @@ impl Replication {
     pub fn tick(&'static self) {
         self.edit(|state| {
             let now = Instant::now();
+            for replica in &mut state.source.replicas {
+                if let Some(client) = self.host.clients.get(&replica.address.id) {
+                    replica.note_input(client.profile.lock().status.bytes_in, now);
+                }
+            }
             state.source.tick(&state.config, now);
             state.upstream.iter().for_each(Upstream::heed_kill);
             self.review_conditions(state);
@@ -173,6 +179,12 @@ impl Replication {
 
     /// Keeps what slow replicas cost out of `maxmemory`, since each eviction would add to it.
     fn count_buffers(&self, state: &State) {
+        self.host
+            .note_replica_buffers(self.held_for_replicas(state));
+    }
+
+    /// The bytes that wait to be sent, beyond what the backlog would hold anyway.
+    fn held_for_replicas(&self, state: &State) -> usize {
         let held = state.source.history.backlog_len() as usize;
         let (mut own, mut shared) = (0, held.saturating_sub(state.config.repl_backlog_size));
         let ids = state
@@ -185,7 +197,7 @@ impl Replication {
             own += status.output.saturating_sub(status.output_shared);
             shared = shared.max(status.output_shared);
         }
-        self.host.note_replica_buffers(own + shared);
+        own + shared
     }
 
     /// Sets the conditions that follow from the role, the link and the replicas.

@@ -301,6 +301,7 @@ impl World {
                 let greeting = Greeting {
                     knows_marks: true,
                     knows_new_ids: true,
+                    is_recent: true,
                     ..Greeting::default()
                 };
                 let (replica, request) = ((link.address, greeting), Request::Psync(from));

@@ -20,8 +20,8 @@ use crate::rdb::Dialect;
 
 const PING: Bytes = Bytes::from_static(b"*1\r\n$4\r\nPING\r\n");
 const GETACK: Bytes = Bytes::from_static(b"*3\r\n$8\r\nREPLCONF\r\n$6\r\nGETACK\r\n$1\r\n*\r\n");
-/// How often a replica that waits for its snapshot is shown that the link is alive.
-const KEEPALIVE: Duration = Duration::from_secs(1);
+/// How often each side of a full sync shows that it is alive, while it has nothing else to say.
+pub const KEEPALIVE: Duration = Duration::from_secs(1);
 /// So that letting go of a long backlog holds nobody up.
 const TRIMMED_AT_ONCE: usize = 256;
 
@@ -62,6 +62,8 @@ pub struct Replica {
     pub applied: u64,
     pub synced: Option<u64>,
     pub last_heard: Instant,
+    /// How many bytes it had sent by then.
+    bytes_heard: usize,
     pub knows_positions: bool,
     over_soft_limit_since: Option<Instant>,
 }
@@ -101,6 +103,13 @@ impl Replica {
         matches!(self.stage, Stage::Loading(_) | Stage::Online)
     }
 
+    /// Takes the count of all that it has sent. While it loads, that is only empty lines.
+    pub fn note_input(&mut self, bytes: usize, now: Instant) {
+        if std::mem::replace(&mut self.bytes_heard, bytes) != bytes && self.is_online() {
+            self.last_heard = now;
+        }
+    }
+
     /// Where the part of the stream starts that is kept for it.
     fn held_from(&self) -> Option<u64> {
         match self.stage {
@@ -112,9 +121,13 @@ impl Replica {
     }
 
     fn dialect(&self) -> Dialect {
-        match self.greeting.reads_valkey && !self.greeting.is_baton {
-            true => Dialect::Valkey,
-            false => Dialect::Redis,
+        let greeting = &self.greeting;
+        if greeting.reads_valkey && !greeting.is_baton {
+            Dialect::Valkey
+        } else if greeting.is_recent || greeting.wants_only_snapshot {
+            Dialect::Redis
+        } else {
+            Dialect::Redis7
         }
     }
 
@@ -218,6 +231,7 @@ impl Source {
             applied: 0,
             synced: None,
             last_heard: now,
+            bytes_heard: 0,
             knows_positions: matches!(request, Request::Psync(_)),
             over_soft_limit_since: None,
         });

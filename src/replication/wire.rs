@@ -1,4 +1,4 @@
-//! A replica's socket to its primary, and the snapshot that arrives on it.
+//! A replica's socket to its primary.
 
 use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use socket2::{Domain, Socket, Type};
 
 use super::Attempt;
-use super::handshake::Framing;
+use super::source::KEEPALIVE;
 use crate::commands::Host;
 use crate::config::{Config, Endpoint};
 use crate::tls::Tls;
@@ -20,14 +20,24 @@ trait Duplex: Read + Write {}
 
 impl<T: Read + Write> Duplex for T {}
 
+/// What is being read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Handshake,
+    /// There is nothing to acknowledge yet, so reads show the primary that this replica is alive.
+    Snapshot,
+    /// A read returns after one beat, with `WouldBlock`.
+    Stream,
+}
+
 /// Reading fails with `TimedOut` after `repl-timeout` of silence.
 pub struct Wire<'a> {
     stream: Box<dyn Duplex>,
     host: &'a Host,
     attempt: &'a Attempt,
     last_heard: Instant,
-    /// Whether a read returns after one beat, with `WouldBlock`.
-    pub is_impatient: bool,
+    last_keepalive: Instant,
+    pub purpose: Purpose,
 }
 
 impl<'a> Wire<'a> {
@@ -61,7 +71,8 @@ impl<'a> Wire<'a> {
             host,
             attempt,
             last_heard: Instant::now(),
-            is_impatient: false,
+            last_keepalive: Instant::now(),
+            purpose: Purpose::Handshake,
         })
     }
 
@@ -75,6 +86,15 @@ impl<'a> Wire<'a> {
             }
         }
         self.stream.flush()
+    }
+
+    /// Sends an empty line, if one is due.
+    pub fn keep_alive(&mut self) {
+        if self.last_keepalive.elapsed() >= KEEPALIVE {
+            self.last_keepalive = Instant::now();
+            // What has arrived is worth loading even if the primary has gone.
+            _ = self.say(b"\n");
+        }
     }
 
     /// Passes over an error that only says that nothing has happened yet.
@@ -96,6 +116,9 @@ impl Read for Wire<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             self.attempt.check()?;
+            if self.purpose == Purpose::Snapshot {
+                self.keep_alive();
+            }
             match self.stream.read(buffer) {
                 Ok(0) => return Err(io::Error::other("the connection was closed")),
                 Ok(len) => {
@@ -105,7 +128,7 @@ impl Read for Wire<'_> {
                 }
                 Err(error) => self.bear(error)?,
             }
-            if self.is_impatient {
+            if self.purpose == Purpose::Stream {
                 return Err(ErrorKind::WouldBlock.into());
             }
         }
@@ -121,26 +144,4 @@ pub fn read_line(source: impl BufRead) -> io::Result<Vec<u8>> {
     }
     line.pop_if(|byte| *byte == b'\r');
     Ok(line)
-}
-
-/// Has `load` read one snapshot, and checks that it ends where its framing says.
-pub fn read_framed<T>(
-    mut source: impl BufRead,
-    framing: Framing,
-    load: impl FnOnce(&mut dyn BufRead) -> Result<T, String>,
-) -> io::Result<T> {
-    let (loaded, ends_well) = match framing {
-        Framing::Length(len) => {
-            let mut snapshot = source.take(len);
-            let loaded = load(&mut snapshot).map_err(io::Error::other)?;
-            (loaded, snapshot.limit() == 0)
-        }
-        Framing::Mark(mark) => {
-            let (loaded, mut end) = (load(&mut source).map_err(io::Error::other)?, mark);
-            source.read_exact(&mut end)?;
-            (loaded, end == mark)
-        }
-    };
-    let misfit = || io::Error::other("the snapshot does not end where the primary said");
-    ends_well.then_some(loaded).ok_or_else(misfit)
 }

@@ -118,6 +118,8 @@ pub struct Keys {
     hand: Hand,
     /// The cursor of [`Self::coarsen`].
     coarsened: u64,
+    /// The keys that a replica must expire itself, because its own clients wrote them.
+    pub local: Option<Box<indexmap::IndexSet<Box<[u8]>>>>,
 }
 
 impl Keys {

@@ -243,6 +243,23 @@ fn a_failover_that_times_out_or_is_aborted_lets_writes_go_on() {
 }
 
 #[test]
+fn info_tells_what_a_stalled_replica_costs_and_how_long_a_shutdown_will_wait_for_it() {
+    let (primary, replica) = pair(&["--shutdown-timeout", "600"]);
+    let (mut client, mut stopper) = (primary.connect(), primary.connect());
+    freeze(&replica);
+    fill(&mut client, 300, 100_000);
+    let mut figure = |field| client.info(field).parse::<usize>().unwrap();
+    assert!(eventually(|| figure("mem_clients_slaves") > 10 << 20));
+    assert!(figure("mem_total_replication_buffers") < 40 << 20);
+    stopper.send("SHUTDOWN");
+    assert!(eventually(|| client
+        .run("INFO server")
+        .text()
+        .contains("shutdown_in_milliseconds:59")));
+    assert_eq!(client.run("SHUTDOWN ABORT"), Value::ok());
+}
+
+#[test]
 fn either_side_resumes_after_a_clean_restart() {
     let mut primary = start(Setup::ANY, &["--save", "3600 1"]);
     let port = primary.address().port().to_string();
@@ -319,6 +336,27 @@ fn a_replica_hides_what_has_expired_until_its_primary_deletes_it() {
         reader.pipeline(&["DBSIZE", "HLEN h"]),
         [Value::Int(1), Value::Int(1)]
     );
+}
+
+#[test]
+fn a_writable_replica_expires_its_own_keys_and_not_its_primarys() {
+    let (primary, replica) = pair(&["--replica-read-only", "no"]);
+    let (mut client, mut local) = (primary.connect(), replica.connect());
+    run_all(&mut client, &["DEBUG SET-ACTIVE-EXPIRE 0", "SELECT 9"]);
+    run_all(&mut local, &["SELECT 9", "SET taken 1 EX 600"]);
+    run_all(
+        &mut client,
+        &["SET theirs 1 PX 50", "SET taken 1 PX 50", "WAIT 1 0"],
+    );
+    let writes = (0..2000).map(|key| format!("SET own:{key} 1 PX 60"));
+    run_all(&mut local, &Vec::from_iter(writes));
+    run_all(
+        &mut local,
+        &["HSETEX fields PX 60 FIELDS 1 a 1", "SET lasting 1 EX 600"],
+    );
+    assert!(eventually(|| local.run("DBSIZE").int() <= 3));
+    thread::sleep(Duration::from_millis(300));
+    assert_eq!(local.run("DBSIZE"), Value::Int(3));
 }
 
 #[test]
@@ -419,6 +457,50 @@ fn a_replica_short_of_memory_drops_its_old_data_first_and_evicts_nothing() {
     assert_converges(&primary, &replica);
 }
 
+#[test]
+fn a_replica_that_is_slow_to_load_is_not_dropped_while_it_sends_empty_lines() {
+    let primary = start(Setup::ANY, &["--repl-timeout", "2"]);
+    let (mut client, mut link) = (primary.connect(), primary.connect());
+    link.send("PSYNC ? -1");
+    assert!(eventually(|| primary.log().contains("succeeded")));
+    for _ in 0..30 {
+        link.write(b"\n");
+        thread::sleep(Duration::from_millis(100));
+    }
+    assert_eq!(client.info("connected_slaves"), "1");
+    client.await_info("connected_slaves", "0");
+}
+
+#[test]
+fn a_replica_that_may_be_redis_7_0_gets_streams_in_a_form_that_it_reads() {
+    let primary = start(Setup::ANY, &[]);
+    let writes = [
+        "XGROUP CREATE jobs all 0 MKSTREAM",
+        "XGROUP CREATECONSUMER jobs all idle",
+    ];
+    run_all(&mut primary.connect(), &writes);
+    for (capability, value_type) in [("psync2", 19), ("rdb-channel-repl", 21)] {
+        let mut link = TcpStream::connect(primary.address()).unwrap();
+        link.set_read_timeout(Some(PATIENCE)).unwrap();
+        write!(link, "REPLCONF capa {capability}\r\nSYNC\r\n").unwrap();
+        let mut link = BufReader::new(link);
+        let mut lines = link.by_ref().lines().map(Result::unwrap);
+        let len = lines.find_map(|line| line.strip_prefix('$')?.parse().ok());
+        let mut snapshot = vec![0; len.unwrap()];
+        link.read_exact(&mut snapshot).unwrap();
+        let record = snapshot.windows(6).find(|it| it.ends_with(b"\x04jobs"));
+        assert_eq!(record.unwrap()[0], value_type);
+
+        let mut copy = Server::new(Setup::ANY, &[]);
+        std::fs::write(copy.dir().join("dump.rdb"), snapshot).unwrap();
+        copy.start();
+        assert_eq!(
+            copy.connect().run("XINFO CONSUMERS jobs all").items().len(),
+            1
+        );
+    }
+}
+
 /// Plays a primary up to the replica's `PSYNC`, which is returned with the connection.
 fn greet(listener: &TcpListener) -> (TcpStream, String) {
     let mut link = BufReader::new(listener.accept().unwrap().0);
@@ -477,4 +559,58 @@ fn a_broken_snapshot_or_stream_is_never_served() {
     assert_eq!(greet(&listener).1, "PSYNC ? -1");
     assert_eq!(reader.info("master_link_status"), "down");
     assert!(replica.log().contains("cannot apply its primary's stream"));
+}
+
+#[test]
+fn a_replica_short_of_memory_keeps_its_old_data_until_the_snapshot_has_arrived() {
+    let donor = start(Setup::ANY, &[]);
+    run_all(&mut donor.connect(), &["SET new 1", "SAVE"]);
+    let snapshot = std::fs::read(donor.dir().join("dump.rdb")).unwrap();
+    let framings = [(snapshot.len().to_string(), ""), (format!("EOF:{ID}"), ID)];
+    for (framing, mark) in framings {
+        let (replica, listener) = (
+            start(Setup::ANY, &[]),
+            TcpListener::bind("127.0.0.1:0").unwrap(),
+        );
+        let mut reader = replica.connect();
+        run_all(&mut reader, &["SET old 1", "CONFIG SET maxmemory 1"]);
+        point(&replica, listener.local_addr().unwrap().port());
+        let offer = format!("+FULLRESYNC {ID} 0\r\n${framing}\r\n");
+        let whole = [offer.as_bytes(), &snapshot, mark.as_bytes()].concat();
+
+        let (mut link, _) = greet(&listener);
+        link.write_all(&whole[..whole.len() - 1]).unwrap();
+        let mut sign_of_life = [0];
+        link.read_exact(&mut sign_of_life).unwrap();
+        assert_eq!(&sign_of_life, b"\n");
+        drop(link);
+        let (mut link, _) = greet(&listener);
+        assert_eq!(reader.run("KEYS *").items(), [Value::bulk("old")]);
+        link.write_all(&whole).unwrap();
+        reader.await_info("master_link_status", "up");
+        assert_eq!(reader.run("KEYS *").items(), [Value::bulk("new")]);
+    }
+}
+
+#[test]
+fn a_primarys_news_of_moving_slots_does_not_break_the_link() {
+    let (replica, listener) = (
+        start(Setup::ANY, &[]),
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
+    let mut reader = replica.connect();
+    run_all(&mut reader, &["SAVE"]);
+    let snapshot = std::fs::read(replica.dir().join("dump.rdb")).unwrap();
+    point(&replica, listener.local_addr().unwrap().port());
+    let (mut link, _) = greet(&listener);
+    write!(link, "+FULLRESYNC {ID} 0\r\n${}\r\n", snapshot.len()).unwrap();
+    let stream = [
+        &format!("CLUSTER SETSLOT 1 MIGRATING {ID}"),
+        "CLUSTER SYNCSLOTS CONF ASM-TASK any",
+        "SET after 1",
+    ];
+    let stream = stream.map(|line| encode(&words(line))).concat();
+    link.write_all(&[&snapshot[..], &stream].concat()).unwrap();
+    reader.await_info("slave_repl_offset", &stream.len().to_string());
+    assert_eq!(reader.info("master_link_status"), "up");
 }

@@ -130,6 +130,7 @@ impl Db<'_> {
             database.deletion_waiters.sweep_slice();
             database.clock_waiters.sweep_slice();
         }
+        self.forget_local_keys();
         self.wake_clock_waiters();
         self.review_tracked();
         self.keep_records_of_use();
@@ -141,9 +142,14 @@ impl Db<'_> {
 
     fn continue_upkeep(&mut self) {
         let is_loading = self.host.conditions().contains(Conditions::LOADING);
-        let may_expire = self.host.expires_actively.load(Relaxed) && !self.keeps_expired();
+        let may_expire = self.host.expires_actively.load(Relaxed);
         let began = Instant::now();
-        let has_more = !is_loading && may_expire && self.expire_slice();
+        let has_more = !is_loading
+            && may_expire
+            && match self.keeps_expired() {
+                true => self.expire_local_slice(),
+                false => self.expire_slice(),
+            };
         self.host.note_latency("expire-cycle", began.elapsed());
         self.shards[0].upkeep_continues = has_more;
         if has_more {

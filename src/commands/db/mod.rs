@@ -19,6 +19,7 @@ mod evict;
 mod expiry;
 mod invalidate;
 mod journal;
+mod local_expiry;
 mod notify;
 mod observe;
 mod prefetch;

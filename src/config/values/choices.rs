@@ -57,6 +57,9 @@ choices! {
     /// How a cluster tells clients where a node is.
     EndpointType { Ip = "ip", Hostname = "hostname", Unknown = "unknown-endpoint" }
 
+    /// What a replica does with a snapshot that does not fit beside its old data.
+    DisklessLoad { Disabled = "disabled", OnEmptyDb = "on-empty-db", Swapdb = "swapdb", Flushdb = "flushdb" }
+
     /// Which keys make room when memory is full.
     MaxmemoryPolicy {
         VolatileLru = "volatile-lru",

@@ -116,10 +116,11 @@ pub fn report(db: &Db, is_wanted: impl Fn(&str, bool) -> bool) -> Report {
 
 fn memory(db: &Db, report: &mut Report) {
     crate::commands::memory::report::info(db, |name, value| _ = report.field(name, value));
-    report.field(
-        "mem_replication_backlog",
-        Replication::of(db.host()).backlog_bytes(),
-    );
+    let (backlog, unsent) = Replication::of(db.host()).buffer_bytes();
+    report
+        .number("mem_replication_backlog", backlog)
+        .number("mem_clients_slaves", unsent)
+        .number("mem_total_replication_buffers", backlog + unsent);
     for (name, value) in db.host().service::<Scripts>().info() {
         report.number(name, value);
     }

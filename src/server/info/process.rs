@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use super::Report;
 use crate::commands::Db;
+use crate::replication::Replication;
 use crate::server::VERSION;
 use crate::server::supervision::is_under_systemd;
 use crate::util::cpu::{self, ThreadClock};
@@ -73,6 +74,9 @@ pub fn server(db: &Db, report: &mut Report) {
         )
         .number("io_threads_active", u8::from(config.io_threads > 1))
         .number("workers", host.shards);
+    if let Some(left) = Replication::of(db.host()).time_to_stop() {
+        report.number("shutdown_in_milliseconds", left.as_millis());
+    }
 }
 
 /// A line for each thread and each shard, which shows how evenly the load and the keys are spread.

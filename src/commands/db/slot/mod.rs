@@ -285,6 +285,9 @@ impl<'d, 'a> Slot<'d, 'a> {
     fn commit(&mut self, count: usize) {
         self.count_changes(count);
         self.db.touch_as(self.shard, self.key, true);
+        if !self.db.config().replica_read_only {
+            self.db.note_writer(self.shard, self.key);
+        }
     }
 
     #[inline(always)]
