@@ -13,7 +13,7 @@ use super::Lane;
 use super::baton::Held;
 use super::lookahead::Lookups;
 use crate::commands::{Args, Call, Caller, Category, Client, Command, Db, Effects, Flag, Notices};
-use crate::resp::{Replies, Span};
+use crate::resp::{Offer, Replies, Span};
 use crate::shard::{ShardSet, Watch};
 use crate::util::time::Millis;
 
@@ -27,6 +27,37 @@ pub struct Request {
     /// Its index among the batch's buffers.
     pub buffer: u32,
     pub spans: Range<u32>,
+}
+
+/// The bytes of one share, or of one transaction.
+pub(super) enum Buffer {
+    Lent(Vec<u8>),
+    Offered(Offer),
+}
+
+impl Buffer {
+    #[inline(always)]
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Lent(bytes) => bytes,
+            Self::Offered(offer) => offer.bytes(),
+        }
+    }
+
+    /// What can be used again.
+    #[inline]
+    pub fn reclaim(self) -> Vec<u8> {
+        match self {
+            Self::Lent(bytes) => bytes,
+            Self::Offered(_) => Vec::new(),
+        }
+    }
+}
+
+impl Default for Buffer {
+    fn default() -> Self {
+        Self::Lent(Vec::new())
+    }
 }
 
 pub(super) type Job = Box<dyn FnOnce(&mut Db) + Send>;
@@ -147,7 +178,9 @@ pub struct Batch {
     /// What a step has lately cost that thread's batches.
     pub(super) step_nanos: u64,
     pub(super) shards: ShardSet,
-    pub(super) buffers: Vec<Vec<u8>>,
+    pub(super) buffers: Vec<Buffer>,
+    /// Those of them that are up for adoption.
+    pub(super) offers: Vec<Offer>,
     /// Emptied buffers of transactions.
     pub(super) spare_buffers: Vec<Vec<u8>>,
     /// The words of every request. Parse straight into it.
@@ -177,6 +210,7 @@ impl Batch {
             step_nanos: 0,
             shards: ShardSet::NONE,
             buffers: Vec::new(),
+            offers: Vec::new(),
             spare_buffers: Vec::new(),
             spans: Vec::new(),
             literals: Replies::default(),
@@ -221,7 +255,7 @@ impl Batch {
     #[inline(always)]
     pub(super) fn call(&self, request: &Request) -> Call<'_> {
         let argv = Args::new(
-            &self.buffers[request.buffer as usize],
+            self.buffers[request.buffer as usize].bytes(),
             self.spans_of(request),
         );
         Call::new(request.command, argv)
@@ -242,8 +276,9 @@ impl Batch {
             (output.delivered, output.ticks) = (0, 0);
         }
         let is_worth_keeping = |buffer: &Vec<u8>| (1..=4096).contains(&buffer.capacity());
-        self.spare_buffers
-            .extend(self.buffers.drain(..).filter(is_worth_keeping));
+        let buffers = self.buffers.drain(..).map(Buffer::reclaim);
+        self.spare_buffers.extend(buffers.filter(is_worth_keeping));
+        self.offers.clear();
         self.spare_parking
             .extend(self.joints.drain(..).map(|joint| joint.parked));
         if self.literals.capacity() > KEEP_BYTES {

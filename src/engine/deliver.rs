@@ -71,7 +71,7 @@ impl Batch {
                 literals_start = literals_end;
             }
             let input = self.shares[index].input as usize;
-            recipients.finish(token, std::mem::take(&mut self.buffers[input]));
+            recipients.finish(token, std::mem::take(&mut self.buffers[input]).reclaim());
         }
         self.clear();
     }

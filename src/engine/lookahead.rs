@@ -135,7 +135,7 @@ impl<'b, F: Fn(usize) -> &'b Step> Lookahead<'b, F> {
                 word.inspect(|word| {
                     db.prefetch_element(
                         probe,
-                        word.of(&batch.buffers[lookups.buffer as usize]),
+                        word.of(batch.buffers[lookups.buffer as usize].bytes()),
                         stage,
                     )
                 });

@@ -66,6 +66,13 @@ struct Lane {
     stops_passed: usize,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct StepCost {
+    pub nanos: u64,
+    /// Only those that are copied.
+    pub reply_bytes: usize,
+}
+
 type HeldLane = Held<'static, Lane>;
 
 pub struct Engine {
@@ -176,14 +183,17 @@ impl Engine {
         }
     }
 
-    /// What a step of this retired batch took, on average.
-    pub fn step_nanos(&self, batch: &mut Batch) -> u64 {
-        let ticks = batch
-            .shards
-            .iter()
-            .map(|shard| batch.parts[shard].output.get_mut().ticks)
-            .sum();
-        self.host.clock.delta_as_nanos(0, ticks) / batch.steps.len().max(1) as u64
+    /// What a step of this retired batch cost, on average.
+    pub fn step_cost(&self, batch: &mut Batch) -> StepCost {
+        let (mut ticks, mut bytes, steps) = (0, 0, batch.steps.len().max(1));
+        for shard in batch.shards.iter() {
+            let output = batch.parts[shard].output.get_mut();
+            (ticks, bytes) = (ticks + output.ticks, bytes + output.replies.end());
+        }
+        StepCost {
+            nanos: self.host.clock.delta_as_nanos(0, ticks) / steps as u64,
+            reply_bytes: bytes / steps,
+        }
     }
 
     fn first_choice(&self, thread: usize, among: ShardSet) -> usize {

@@ -11,11 +11,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::batch::{Joint, Merge, Share, Step, Stop, Work, wide};
+use super::batch::{Buffer, Joint, Merge, Share, Step, Stop, Work, wide};
 use super::lookahead::Lookups;
 use super::{Batch, Request};
 use crate::commands::{Args, Caller, Chore, Client, Command, Find, Flag, Flags, Found, Route};
-use crate::resp::{Span, Writer};
+use crate::resp::{Input, Span, Writer};
 use crate::shard::{Key, ShardSet, Watch};
 
 const SPLITS: Flags = Flags::of(&[Flag::SplitArray, Flag::SplitSum, Flag::SplitOk]);
@@ -137,18 +137,18 @@ impl Batch {
     /// Reserves the index of the buffer that a connection's requests are in.
     #[inline]
     pub fn open_share(&mut self) -> u32 {
-        self.buffers.push(Vec::new());
+        self.buffers.push(Buffer::default());
         self.buffers.len() as u32 - 1
     }
 
-    /// Ends a connection's share. If it has anything, this takes `input` until delivery, and says so.
+    /// Ends a connection's share. If it has anything, this takes its bytes until delivery, and says so.
     #[inline]
     pub fn close_share(
         &mut self,
         index: u32,
         client: &Arc<Client>,
         token: usize,
-        input: &mut Vec<u8>,
+        input: &mut Input,
     ) -> bool {
         let is_own = |step: &&Step| step.share as usize == self.shares.len();
         let (end, literals_end) = (self.steps.len() as u32, self.literals.end());
@@ -163,7 +163,10 @@ impl Batch {
             self.buffers.truncate(index as usize);
             return false;
         }
-        self.buffers[index as usize] = std::mem::take(input);
+        self.buffers[index as usize] = match input.offer(&self.spans) {
+            Some(offer) => Buffer::Offered(self.offers.push_mut(offer).clone()),
+            None => Buffer::Lent(std::mem::take(&mut input.bytes)),
+        };
         let (client, steps) = (client.clone(), start..end);
         self.shares.push(Share {
             client,
@@ -243,8 +246,8 @@ impl Batch {
     ) {
         let (buffer, first) = (self.buffers.len() as u32, self.queued.len() as u32);
         let spare = self.spare_buffers.pop().unwrap_or_default();
-        self.buffers
-            .push(std::mem::replace(&mut transaction.bytes, spare));
+        let bytes = std::mem::replace(&mut transaction.bytes, spare);
+        self.buffers.push(Buffer::Lent(bytes));
         let mut start = self.spans.len() as u32;
         let lookups = Lookups::new(
             buffer,

@@ -27,6 +27,7 @@ impl Batch {
             &mut output.effects,
             &config,
         );
+        db.offers = &self.offers;
         let mut lookahead =
             Lookahead::new(self, indexes.len(), |at| &self.steps[indexes[at] as usize]);
         for (position, &index) in indexes.iter().enumerate() {

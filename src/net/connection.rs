@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use socket2::Socket;
 
-use crate::commands::ClientGauges;
-use crate::commands::Stats;
+use super::intake::{Appetite, Intake};
+use crate::commands::{ClientGauges, Stats};
 use crate::config::{Config, OutputLimit};
-use crate::resp::Replies;
-use crate::session::{Input, Session};
+use crate::resp::{Input, Replies};
+use crate::session::Session;
 use crate::shard::Waiter;
 use crate::tls::Channel;
 
@@ -27,7 +27,7 @@ const BEFORE_LOGIN: OutputLimit = OutputLimit {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Receiving {
     Off,
-    On,
+    On(Intake),
     Stopping,
     /// The client has closed its end. What it sent before is still served.
     Finished,
@@ -55,12 +55,15 @@ pub struct Connection {
     pub session: Session,
     /// While a share is out, the batch has the bytes, and this collects those that follow.
     pub input: Input,
+    appetite: Appetite,
     pub output: Replies,
     /// The other output buffer, unless the back end has it.
     pub spare_output: Option<Replies>,
     pub receiving: Receiving,
     /// Whether `input` may hold a whole request.
     pub has_requests: bool,
+    /// Whether the socket has bytes that are to be read directly.
+    pub has_unread: bool,
     /// Whether the last share left whole requests behind.
     pub is_behind: bool,
     pub has_share_out: bool,
@@ -91,10 +94,12 @@ impl Connection {
             tls,
             session,
             input: Input::default(),
+            appetite: Appetite::default(),
             output: Replies::default(),
             spare_output: Some(Replies::default()),
             receiving: Receiving::Off,
             has_requests: false,
+            has_unread: false,
             is_behind: false,
             has_share_out: false,
             is_postponed: false,
@@ -119,8 +124,7 @@ impl Connection {
 
     #[inline]
     pub fn can_plan(&self) -> bool {
-        let is_leaving =
-            self.is_dropped || self.session.caller.is_closing || self.destination.is_some();
+        let is_leaving = self.ignores_input() || self.destination.is_some();
         self.has_requests
             && !self.has_share_out
             && self.wait.is_none()
@@ -130,10 +134,11 @@ impl Connection {
 
     /// A blocked client is still read, so that its hanging up is noticed.
     #[inline]
-    pub fn wants_input(&self) -> bool {
+    pub fn wanted_intake(&self) -> Option<Intake> {
         let is_backlogged =
             self.is_behind && self.wait.is_none() && self.input.bytes.len() > BACKLOG_BYTES;
-        !self.is_dropped && self.destination.is_none() && !is_backlogged
+        let wants_any = !self.is_dropped && self.destination.is_none() && !is_backlogged;
+        (wants_any && !self.has_unread).then(|| self.appetite.intake())
     }
 
     /// Whether it has been sent all that it ever will be. Over TLS, that ends with an alert.
@@ -155,6 +160,7 @@ impl Connection {
     #[inline]
     pub fn take_in(&mut self, bytes: &[u8]) {
         let Some(tls) = &mut self.tls else {
+            self.appetite.note(bytes.len());
             return self.input.bytes.extend_from_slice(bytes);
         };
         let was_handshaking = tls.is_handshaking();
@@ -164,6 +170,22 @@ impl Connection {
         } else if was_handshaking && !tls.is_handshaking() {
             self.session.certified_name = tls.common_name();
         }
+    }
+
+    /// Reads what the socket has, and says how much that was.
+    pub fn read_directly(&mut self) -> usize {
+        if self.ignores_input() || self.appetite.intake() == Intake::Copied {
+            self.appetite = Appetite::default();
+            return 0;
+        }
+        let (session, has_request_start) = (&self.session, !self.has_share_out);
+        let awaited = |input: &Input| has_request_start.then(|| session.awaited(input))?;
+        self.appetite.read(&self.socket, &mut self.input, awaited)
+    }
+
+    #[inline]
+    pub fn ignores_input(&self) -> bool {
+        self.is_dropped || self.session.caller.is_closing
     }
 
     #[inline]

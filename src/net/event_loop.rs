@@ -12,8 +12,9 @@ use super::backend::{Backend, Event};
 use super::balance::{self, Balancer, Move};
 use super::clients::Clients;
 use super::connection::Connection;
-use super::gathering::Gathering;
+use super::gathering::{self, Gathering};
 use super::pace::{POLL_WINDOW, Pace};
+use super::portion::Portion;
 use super::{Network, admission};
 use crate::commands::{Chore, Conditions, Effects};
 use crate::engine::{Batch, Engine, Mail, Recipients, TICKETS_PER_THREAD};
@@ -21,12 +22,8 @@ use crate::session::{Pause, Planner};
 use crate::shard::ShardSet;
 use crate::util::time;
 
-/// A batch is closed at this many steps, so that it stays in the cache.
-const BATCH_STEPS: usize = 1024;
-/// Or when it is expected to take this long, so that other threads can start on it sooner.
-const BATCH_NANOS: u64 = 2_000_000;
-/// Or after a script, if no more clients than this are waiting. So few gain little from sharing its
-/// batch, and left out of it they can be told `BUSY` should it never end.
+/// A batch is closed after a script if no more clients than this are waiting. So few gain little from
+/// sharing it, and left out of it they can be told `BUSY` should it never end.
 const FEW_CLIENTS: usize = 3;
 /// After this long a turn plans no more, so that replies go out and new requests come in.
 const TURN: Duration = Duration::from_micros(300);
@@ -62,7 +59,7 @@ struct State {
     /// Those that are not in the order. There is one more than there are tickets, for replies that
     /// need no shard.
     batches: SmallVec<[Box<Batch>; TICKETS_PER_THREAD + 1]>,
-    step_nanos: u64,
+    portion: Portion,
     gathering: Gathering,
     chores: VecDeque<Chore>,
     mail: Vec<Mail>,
@@ -85,7 +82,7 @@ impl EventLoop {
             batches: (0..=TICKETS_PER_THREAD)
                 .map(|_| Batch::new(thread, engine.host.shards))
                 .collect(),
-            step_nanos: 0,
+            portion: Portion::default(),
             gathering: Gathering::default(),
             chores: VecDeque::new(),
             mail: Vec::new(),
@@ -182,6 +179,7 @@ impl State {
             }
             match event {
                 Event::Received(slot, bytes) => clients.received(slot, bytes),
+                Event::Readable(slot) => clients.readable(slot),
                 Event::ReceiveEnded(slot, end) => clients.receive_ended(slot, end),
                 Event::Sent(slot, replies, result) => clients.sent(slot, replies, result.is_ok()),
                 Event::Knock => has_knock = true,
@@ -260,7 +258,7 @@ impl State {
                 Mail::Retired(mut batch) => {
                     if batch.has_shares() {
                         self.gathering.note_retired();
-                        self.step_nanos = (self.step_nanos + engine.step_nanos(&mut batch)) / 2;
+                        self.portion.note(engine.step_cost(&mut batch));
                     }
                     batch.deliver(&engine.fences, &mut self.clients);
                     self.batches.push(batch);
@@ -331,7 +329,7 @@ impl State {
                 self.gathering
                     .note_submitted(!self.clients.queue.is_empty());
             }
-            return Some(engine.submit(batch, self.step_nanos));
+            return Some(engine.submit(batch, self.portion.step.nanos));
         }
         let has_shares = batch.has_shares();
         batch.deliver(&engine.fences, &mut self.clients);
@@ -342,7 +340,7 @@ impl State {
     fn plan_shares(&mut self, batch: &mut Batch, conditions: Conditions) {
         let host = self.network.engine.host;
         let config = host.config.load();
-        let most_steps = BATCH_STEPS.min((BATCH_NANOS / self.step_nanos.max(1)) as usize + 1);
+        let (mut request_bytes, waits_for_sync) = (0, gathering::waits_for_sync(&config));
         let (thread, effects) = (self.thread, &mut self.effects);
         let mut planner = Planner {
             host,
@@ -353,9 +351,12 @@ impl State {
             batch,
             effects,
         };
-        while planner.batch.step_count() < most_steps
+        while !self
+            .portion
+            .is_full(planner.batch, request_bytes, waits_for_sync)
             && let Some(slot) = self.clients.queue.pop_front()
         {
+            self.clients.fetch_unread(slot);
             let connection = &mut self.clients.connections[slot];
             connection.is_queued = false;
             if !connection.can_plan() {
@@ -364,13 +365,15 @@ impl State {
             let Connection { session, input, .. } = connection;
             let buffer = planner.batch.open_share();
             connection.totals.in_batch = input.bytes.len();
+            let start = input.start;
             let pause = session.plan(input, buffer, &mut planner);
+            request_bytes += input.start - start;
             connection.is_behind = pause != Pause::Starved && input.start < input.bytes.len();
             connection.has_requests = connection.is_behind;
             connection.has_share_out =
                 planner
                     .batch
-                    .close_share(buffer, &session.client, slot, &mut input.bytes);
+                    .close_share(buffer, &session.client, slot, input);
             if pause == Pause::Postponed {
                 self.clients.postpone(slot);
             }

@@ -31,9 +31,13 @@ impl Gathering {
 
     #[inline]
     pub fn should_wait(&self, config: &Config) -> bool {
-        config.appendfsync == AppendFsync::Always
-            && config.appendonly
+        waits_for_sync(config)
             && !self.was_full
             && (self.batches_out > 0 || self.has_unsent_replies)
     }
+}
+
+#[inline]
+pub fn waits_for_sync(config: &Config) -> bool {
+    config.appendonly && config.appendfsync == AppendFsync::Always
 }

@@ -16,8 +16,10 @@ mod connection;
 mod door;
 mod event_loop;
 mod gathering;
+mod intake;
 mod listener;
 mod pace;
+mod portion;
 
 use std::io;
 

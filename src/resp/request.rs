@@ -5,6 +5,7 @@
 //! remembers how far it has checked, so a request that arrives in pieces is read twice at most.
 
 use std::fmt;
+use std::ops::Range;
 
 use smallvec::SmallVec;
 
@@ -122,6 +123,28 @@ impl Parser {
             }
             Some(_) => self.inline(input, start, args),
         }
+    }
+
+    /// Where the string will lie, line end included, that the request at `start` is in the middle of.
+    /// It looks only a few words ahead, and its length is as declared, unchecked.
+    pub fn awaited(&self, input: &[u8], start: usize) -> Option<Range<usize>> {
+        let number = |at, mark| {
+            let line = declared(input, at, ProtocolError::LengthTooBig).ok()?;
+            let (number, end) = line.filter(|_| input[at] == mark)?;
+            Some((u32::try_from(number?).ok()? as usize, end))
+        };
+        let (missing, mut at) = match self.missing {
+            0 => number(start, b'*')?,
+            missing => (missing, start + self.checked),
+        };
+        for _ in 0..missing.min(8) {
+            let (len, from) = number(at, b'$')?;
+            at = from + len + 2;
+            if at > input.len() {
+                return Some(from..at);
+            }
+        }
+        None
     }
 
     #[inline]
@@ -290,6 +313,19 @@ mod tests {
                 requests(input.as_bytes(), step, Limits::NONE).unwrap(),
                 expected
             );
+        }
+    }
+
+    #[test]
+    fn knows_which_string_it_is_in_the_middle_of() {
+        let request = b"*2\r\n$1\r\na\r\n$3\r\nxyz\r\n";
+        let mut parser = Parser::default();
+        for len in 0..=request.len() {
+            let mut input = request[..len].to_vec();
+            let expected = [8..11, 15..20].into_iter().find(|it| it.contains(&len));
+            assert_eq!(parser.awaited(&input, 0), expected);
+            assert_eq!(Parser::default().awaited(&input, 0), expected);
+            _ = parser.parse(&mut input, 0, Limits::NONE, &mut Vec::new());
         }
     }
 

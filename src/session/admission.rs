@@ -1,11 +1,11 @@
 //! Whether a request runs, waits for a pause to end, or is refused. That is decided once, before any
 //! part of it runs.
 
-use super::{Input, Planner, Session};
+use super::{Planner, Session};
 use crate::commands::acl::Context;
 use crate::commands::{Args, Command, Error, Flag, Flags, Result};
 use crate::engine::Request;
-use crate::resp::{Limits, Parser, Protocol, Writer};
+use crate::resp::{Input, Limits, Parser, Protocol, Writer};
 use crate::script::Scripts;
 use crate::shard::is_clustered;
 

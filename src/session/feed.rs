@@ -11,12 +11,12 @@ use bytes::BytesMut;
 
 use smallvec::SmallVec;
 
-use super::{Input, Pause, Planner, Session};
+use super::{Pause, Planner, Session};
 use crate::commands::{Caller, Chore, Client, Conditions, Db, Effects, Host, Notice};
 use crate::engine::{Batch, Engine, Mail, Recipients, TICKETS_PER_THREAD};
 use crate::persist::Replay;
 use crate::replication::{Applier, Attempt};
-use crate::resp::{MAX_INPUT, Replies};
+use crate::resp::{Input, MAX_INPUT, Replies};
 use crate::shard::ShardSet;
 use crate::util::time;
 
@@ -173,7 +173,8 @@ impl Feed {
             let rest = self.input.bytes.split_off(used);
             bytes = std::mem::replace(&mut self.input.bytes, rest);
         }
-        batch.close_share(buffer, &self.session.client, 0, &mut bytes);
+        let input = &mut Input { bytes, start: used };
+        batch.close_share(buffer, &self.session.client, 0, input);
         if batch.step_count() == 0 {
             drop(planning);
             self.deliver(batch);
@@ -190,7 +191,7 @@ impl Feed {
     fn collect(&mut self) {
         for mail in self.engine.inboxes[self.engine.feed_thread()].wait_for_mail() {
             if let Mail::Retired(mut batch) = mail {
-                self.step_nanos = self.engine.step_nanos(&mut batch);
+                self.step_nanos = self.engine.step_cost(&mut batch).nanos;
                 self.applied = self.in_order.pop_front().expect("a batch of ours");
                 self.deliver(batch);
             }

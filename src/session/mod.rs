@@ -11,6 +11,7 @@ mod feed;
 mod routing;
 mod transaction;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use self::client::list::describe;
@@ -25,7 +26,7 @@ use crate::commands::{
 use crate::config::Config;
 use crate::engine::{Batch, Request, route};
 use crate::replication::Replication;
-use crate::resp::{Limits, Parser, Replies};
+use crate::resp::{Input, Limits, Parser, Replies};
 use crate::shard::{ShardSet, is_clustered};
 use crate::util::time::Millis;
 
@@ -65,13 +66,6 @@ impl Planner<'_> {
     fn stats(&self) -> &Stats {
         &self.host.stats[self.thread]
     }
-}
-
-/// Bytes received, of which those before `start` have been planned.
-#[derive(Default)]
-pub struct Input {
-    pub bytes: Vec<u8>,
-    pub start: usize,
 }
 
 /// Why a share ended.
@@ -139,6 +133,11 @@ impl Session {
     #[inline]
     pub fn must_log_in(&self) -> bool {
         self.guard.must_log_in() && !self.caller.is_replaying
+    }
+
+    /// See [`Parser::awaited`].
+    pub fn awaited(&self, input: &Input) -> Option<Range<usize>> {
+        self.parser.awaited(&input.bytes, input.start)
     }
 
     /// Fills in what the session knows.

@@ -18,9 +18,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{ptr, slice};
 
-use triomphe::Arc;
-
-use super::{AnyCollection, Key, Kind, Stored, Str};
+use super::{AnyCollection, Key, Kind, LongString, Stored, Str};
 use crate::resp::SHARE_FROM;
 use crate::types::Address;
 use crate::types::table::Item;
@@ -29,7 +27,6 @@ use crate::util::memory::{Mover, size_class};
 use crate::util::time::{Millis, NEVER};
 
 type Word = MaybeUninit<usize>;
-pub(super) type LongString = Arc<Vec<u8>>;
 
 const WORD: usize = size_of::<Word>();
 const KIND: u32 = 0b1111;
@@ -129,7 +126,11 @@ impl Entry {
         if fits_inline(key.len(), value.len()) {
             return Self::string(key, &value, deadline);
         }
-        let word = into_word(LongString::new(value));
+        Self::long_string(key, LongString::own(value), deadline)
+    }
+
+    pub fn long_string(key: &[u8], value: LongString, deadline: Option<Millis>) -> Self {
+        let word = into_word(value);
         // SAFETY: the word is a long string.
         unsafe { Self::build(Kind::String as u32 | HAS_WORD, word, key, &[], deadline) }
     }
@@ -248,7 +249,7 @@ impl Entry {
         // SAFETY: a string's word is a long string.
         let long = (self.kind() == Kind::String).then(|| unsafe { &*self.word::<LongString>() })?;
         Some(Str {
-            bytes: long,
+            bytes: long.as_ref(),
             shared: Some(long),
         })
     }
@@ -324,13 +325,7 @@ impl Entry {
                     shape.string_len,
                 ));
             }
-            let long = Arc::make_mut(&mut *self.word::<LongString>());
-            if min_len > long.capacity() {
-                // A quarter to spare keeps appending linear without doubling a large value.
-                long.reserve_exact(min_len.max(long.len() + long.len() / 4) - long.len());
-            }
-            long.resize(min_len.max(long.len()), 0);
-            Some(long)
+            Some((*self.word::<LongString>()).make_mut(min_len))
         }
     }
 
@@ -384,9 +379,7 @@ impl Entry {
     /// The bytes on the heap, estimated from `samples` elements where need be.
     pub fn heap_size(&self, samples: usize) -> usize {
         let long = self.as_string().and_then(|string| string.shared);
-        let long = long.map_or(0, |long| {
-            WORD + size_of::<Vec<u8>>() + size_class(long.capacity())
-        });
+        let long = long.map_or(0, LongString::heap_size);
         self.shape().size() + long + self.as_collection().map_or(0, |c| c.bytes_held(samples))
     }
 

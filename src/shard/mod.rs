@@ -26,7 +26,7 @@ use self::slot::KeyTable;
 pub use self::slot::{SLOTS, is_clustered, place_keys_by_slot, slot_hash, slot_of};
 pub use self::snapshot::Saver;
 use self::snapshot::Walk;
-pub use self::string::Str;
+pub use self::string::{LongString, Str};
 pub use self::tracked::{ClientIds, Tracked, TrackedKey};
 pub use self::usage::{COARSENING_PERIOD, Meter, Usage};
 pub use self::victims::Victim;

@@ -13,6 +13,7 @@ mod connections;
 mod histories;
 mod layers;
 mod lifecycle;
+mod long_values;
 mod manual;
 mod memory;
 mod observability;

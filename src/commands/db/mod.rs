@@ -46,7 +46,7 @@ use super::{
     Stats,
 };
 use crate::config::Config;
-use crate::resp::MAX_INPUT;
+use crate::resp::{MAX_INPUT, Offer};
 use crate::shard::{Database, Key, Meter, OwnedKey, Shard, ShardSet, Waiter};
 use crate::types::Hash;
 use crate::util::time::Millis;
@@ -133,6 +133,8 @@ pub struct Db<'a> {
     stopwatch: Stopwatch<'a>,
     /// Whether more steps follow, so that a brief command need not be timed by itself.
     pub shares_readings: bool,
+    /// Buffers that long values among the arguments may be kept in.
+    pub offers: &'a [Offer],
     /// A command that takes this many ticks is shown to operators.
     observed_from: u64,
 }
@@ -172,6 +174,7 @@ impl<'a> Db<'a> {
             observed_from: observe::threshold(host, config),
             stopwatch: Stopwatch::new(host.clock.raw(), host.ticks_in(1), config.latency_tracking),
             shares_readings: false,
+            offers: &[],
         }
     }
 

@@ -10,7 +10,7 @@ use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags};
 
-use super::{Backend, End, Event, Outgoing, grown};
+use super::{Backend, End, Event, Intake, Outgoing, grown};
 use crate::resp::Replies;
 
 const BELL: u64 = u64::MAX;
@@ -21,7 +21,7 @@ const ATTEMPTS: usize = 16;
 #[derive(Default)]
 struct Socket {
     fd: RawFd,
-    is_receiving: bool,
+    receiving: Option<Intake>,
     outgoing: Option<Outgoing>,
     /// What epoll was last told to watch for.
     watched: Option<EventFlags>,
@@ -69,7 +69,7 @@ impl Epoll {
     fn watch(&mut self, slot: usize) -> io::Result<()> {
         let socket = &mut self.sockets[slot];
         let mut flags = EventFlags::empty();
-        flags.set(EventFlags::IN, socket.is_receiving);
+        flags.set(EventFlags::IN, socket.receiving.is_some());
         flags.set(EventFlags::OUT, socket.outgoing.is_some());
         let (wanted, data) = (
             Some(flags).filter(|flags| !flags.is_empty()),
@@ -86,7 +86,7 @@ impl Epoll {
     }
 
     fn end_receive(&mut self, slot: usize, end: End) {
-        if std::mem::take(&mut self.sockets[slot].is_receiving) {
+        if self.sockets[slot].receiving.take().is_some() {
             let end = if self.watch(slot).is_ok() {
                 end
             } else {
@@ -169,9 +169,9 @@ impl Backend for Epoll {
         watched.expect("the door can be watched");
     }
 
-    fn receive(&mut self, slot: usize, socket: BorrowedFd) {
+    fn receive(&mut self, slot: usize, socket: BorrowedFd, intake: Intake) {
         let state = grown(&mut self.sockets, slot);
-        (state.fd, state.is_receiving) = (socket.as_raw_fd(), true);
+        (state.fd, state.receiving) = (socket.as_raw_fd(), Some(intake));
         if self.watch(slot).is_err() {
             self.end_receive(slot, End::Failed);
         }
@@ -222,8 +222,11 @@ impl Backend for Epoll {
                 BELL => {}
                 DOOR => report(Event::Knock),
                 _ => {
-                    if flags != EventFlags::OUT && self.sockets[index].is_receiving {
-                        self.read(index, report);
+                    let receiving = self.sockets[index].receiving;
+                    match receiving.filter(|_| flags != EventFlags::OUT) {
+                        Some(Intake::Copied) => self.read(index, report),
+                        Some(Intake::Direct) => report(Event::Readable(index)),
+                        None => {}
                     }
                     if flags != EventFlags::IN {
                         self.write(index, report);

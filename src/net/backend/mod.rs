@@ -10,6 +10,7 @@ use std::time::Duration;
 
 pub use self::epoll::Epoll;
 pub use self::uring::Uring;
+use super::intake::Intake;
 use crate::resp::Replies;
 
 /// A connection is named by its slot.
@@ -17,6 +18,8 @@ pub enum Event<'a> {
     /// Someone is at the door.
     Knock,
     Received(usize, &'a [u8]),
+    /// In place of `Received`, for [`Intake::Direct`].
+    Readable(usize),
     /// Nothing more comes until `receive` is called again.
     ReceiveEnded(usize, End),
     /// Everything has been sent, or never will be. The buffer comes back.
@@ -39,7 +42,7 @@ pub trait Backend {
     /// Reports one knock, once `door` is readable.
     fn watch_door(&mut self, door: BorrowedFd<'static>);
 
-    fn receive(&mut self, slot: usize, socket: BorrowedFd);
+    fn receive(&mut self, slot: usize, socket: BorrowedFd, intake: Intake);
 
     fn stop_receiving(&mut self, slot: usize, socket: BorrowedFd);
 

@@ -12,7 +12,7 @@ use io_uring::types::{Fd, SubmitArgs, Timespec};
 use io_uring::{IoUring, cqueue, opcode, squeue};
 
 use super::buffer_ring::{self, BufferRing};
-use super::{Backend, End, Event, Outgoing, grown};
+use super::{Backend, End, Event, Intake, Outgoing, grown};
 use crate::resp::Replies;
 
 const SUBMISSIONS: u32 = 512;
@@ -122,6 +122,8 @@ impl Uring {
                     let pass_on = |bytes: &[u8]| report(Event::Received(slot, bytes));
                     // SAFETY: each completion is handled once.
                     unsafe { self.buffers.consume(id, result.max(0) as usize, pass_on) };
+                } else if result > 0 {
+                    report(Event::Readable(slot));
                 }
                 if -result == libc::ENOBUFS {
                     self.buffers.offer_another();
@@ -172,10 +174,15 @@ impl Backend for Uring {
         unsafe { self.push(poll.build(), DOOR, 0) };
     }
 
-    fn receive(&mut self, slot: usize, socket: BorrowedFd) {
-        let receive = opcode::RecvMulti::new(Fd(socket.as_raw_fd()), buffer_ring::GROUP);
+    fn receive(&mut self, slot: usize, socket: BorrowedFd, intake: Intake) {
+        let socket = Fd(socket.as_raw_fd());
+        let entry = match intake {
+            Intake::Copied => opcode::RecvMulti::new(socket, buffer_ring::GROUP).build(),
+            // A multishot poll would not report bytes that the last read left behind.
+            Intake::Direct => opcode::PollAdd::new(socket, libc::POLLIN as u32).build(),
+        };
         // SAFETY: it refers only to the buffer ring, which is never freed.
-        unsafe { self.push(receive.build(), RECEIVE, slot) };
+        unsafe { self.push(entry, RECEIVE, slot) };
     }
 
     fn stop_receiving(&mut self, slot: usize, _: BorrowedFd) {

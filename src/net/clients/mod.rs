@@ -113,12 +113,38 @@ impl Clients {
     #[inline]
     pub fn received(&mut self, slot: usize, bytes: &[u8]) {
         let connection = &mut self.connections[slot];
-        if connection.is_dropped || connection.session.caller.is_closing {
+        if !connection.ignores_input() {
+            connection.take_in(bytes);
+            self.note_received(slot, bytes.len());
+        }
+    }
+
+    /// If the connection can be planned, it is read only then, so that its bytes are still in the cache.
+    pub fn readable(&mut self, slot: usize) {
+        let connection = &mut self.connections[slot];
+        (connection.has_unread, connection.has_requests) = (true, true);
+        if !connection.can_plan() {
+            self.fetch_unread(slot);
+        }
+        self.flag(slot);
+    }
+
+    #[inline]
+    pub fn fetch_unread(&mut self, slot: usize) {
+        if !std::mem::take(&mut self.connections[slot].has_unread) {
             return;
         }
-        self.stats.input_bytes.add(bytes.len());
-        connection.take_in(bytes);
-        connection.totals.bytes_in += bytes.len();
+        match self.connections[slot].read_directly() {
+            0 => self.flag(slot),
+            len => self.note_received(slot, len),
+        }
+    }
+
+    #[inline]
+    fn note_received(&mut self, slot: usize, len: usize) {
+        let connection = &mut self.connections[slot];
+        self.stats.input_bytes.add(len);
+        connection.totals.bytes_in += len;
         connection.totals.reads += 1;
         self.stats.reads.add(1);
         (connection.has_requests, connection.last_active) = (true, self.now);
@@ -232,12 +258,12 @@ impl Clients {
         } else if let Some(bytes) = connection.next_to_send() {
             backend.send(slot, connection.socket.as_fd(), bytes);
         }
-        match (connection.receiving, connection.wants_input()) {
-            (Receiving::Off, true) => {
-                backend.receive(slot, connection.socket.as_fd());
-                connection.receiving = Receiving::On;
+        match (connection.receiving, connection.wanted_intake()) {
+            (Receiving::Off, Some(intake)) => {
+                backend.receive(slot, connection.socket.as_fd(), intake);
+                connection.receiving = Receiving::On(intake);
             }
-            (Receiving::On, false) => {
+            (Receiving::On(intake), wanted) if wanted != Some(intake) => {
                 backend.stop_receiving(slot, connection.socket.as_fd());
                 connection.receiving = Receiving::Stopping;
             }

@@ -11,7 +11,7 @@ use super::read::string;
 use super::{Db, Record};
 use crate::commands::{Error, Event, Result, Stats};
 use crate::config::{Config, KeyspaceEvents};
-use crate::shard::{Entry, Key, Keys, Kind, Stored, Str};
+use crate::shard::{Entry, Key, Keys, Kind, LongString, Stored, Str};
 use crate::types::table::Place;
 use crate::util::time::Millis;
 
@@ -141,6 +141,10 @@ impl<'d, 'a> Slot<'d, 'a> {
     /// What `SET` does: replaces any value, and the deadline.
     #[inline(always)]
     pub fn set_string(&mut self, value: &[u8], deadline: Option<Millis>) {
+        if let Some(adopted) = self.db.offers.iter().find_map(|offer| offer.adopt(value)) {
+            let value = LongString::adopt(adopted);
+            return self.put(Entry::long_string(self.key.bytes(), value, deadline));
+        }
         let Some(place) = self.place else {
             return self.put(Entry::string(self.key.bytes(), value, deadline));
         };
