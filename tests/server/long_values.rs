@@ -63,13 +63,13 @@ fn one_that_is_followed_by_a_hang_up_is_stored_unless_it_is_cut_short() {
     each_setup(|setup| {
         let server = setup.start(&[]);
         let value = vec![7; 200 << 10];
-        for (key, missing) in [("whole", 0), ("short", 1)] {
+        for (key, missing, reply) in [("whole", 0, Value::ok()), ("short", 1, Value::Closed)] {
             let mut client = server.connect();
             assert_eq!(client.call(&[&b"SET"[..], b"first", &value]), Value::ok());
             let request = encode(&[b"SET", key.as_bytes(), &value]);
             client.write(&request[..request.len() - missing]);
             client.socket().shutdown(Shutdown::Write).unwrap();
-            assert_eq!(client.try_read().ok(), (missing == 0).then(Value::ok));
+            assert_eq!(client.read(), reply);
         }
         let mut client = server.connect();
         client.await_info("connected_clients", "1");
