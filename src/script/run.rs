@@ -7,7 +7,7 @@ use super::convert::{Failure, Replier};
 use super::flags::Flags;
 use super::libraries::Functions;
 use super::library::cjson;
-use super::lua::{Error, Fixed, Handle, Result, Stack, State, Value};
+use super::lua::{Error, Fixed, Handle, Result, Stack, State, Value, print_number};
 use crate::commands::{self, Args, ArgsBuffer};
 use crate::resp::{Protocol, Replies, Writer};
 
@@ -194,7 +194,7 @@ impl Callable<'_> {
     ) -> commands::Result<()> {
         let prepare = |lua: &mut Stack| match self.kind {
             Kind::Script => {
-                let globals = lua.push_fixed(Fixed::Globals);
+                let globals = lua.push_environment();
                 for (name, strings) in [
                     (Fixed::KeysName, inputs.keys),
                     (Fixed::ArgumentsName, inputs.arguments),
@@ -277,11 +277,7 @@ pub fn failure_on_top(lua: &mut Stack) -> Failure {
     match lua.peek() {
         Value::String(text) => Failure::new(text),
         Value::Boolean(boolean) => Failure::new(boolean.to_string()),
-        Value::Number(number) => {
-            let mut failure = Failure::new("");
-            cjson::write_number(&mut failure.text, number, 14);
-            failure
-        }
+        Value::Number(number) => Failure::new(print_number(number, 14)),
         Value::Table => {
             Failure::of_table(lua, error).unwrap_or_else(|| Failure::new("unknown error"))
         }

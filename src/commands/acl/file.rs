@@ -106,13 +106,17 @@ fn define<'a>(
             config::printable(name)
         ));
     }
-    let user = User::new(name, vocabulary).changed(words, vocabulary);
+    let words: Vec<_> = words.collect();
+    let user = User::new(name, vocabulary).changed(words.iter().copied(), vocabulary);
     let user = user.map_err(|BadRule { rule, fault }| match fault {
         Fault::UnknownName => {
             let rule = config::printable(&rule);
             format!("Error in applying operation '{rule}': {}", fault.text())
         }
-        _ => fault.text().into(),
+        _ => match words.iter().position(|word| *word == rule) {
+            Some(index) => format!("{} (rule {} after the name)", fault.text(), index + 1),
+            None => fault.text().into(),
+        },
     })?;
     users.insert(name.into(), user);
     Ok(())
@@ -193,6 +197,7 @@ mod tests {
         let faults = saved(text, &commands(), false).unwrap_err();
         let lines = [1, 2, 4, 5, 6, 7].map(|line| format!("users.acl:{line}: "));
         assert!(lines.iter().all(|line| faults.contains(line)), "{faults}");
+        assert!(faults.contains("Syntax error (rule 1 after the name)"));
         assert!(faults.contains("'+gte'") && !faults.contains("secret"));
     }
 

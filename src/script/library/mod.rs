@@ -5,11 +5,10 @@ pub mod cjson;
 mod cmsgpack;
 mod redis;
 mod register;
-mod sealed;
 mod standard;
 mod structs;
 
-use super::lua::{Fixed, Native, Slot, Stack, State};
+use super::lua::{Error, Fixed, Native, Slot, Stack, State};
 
 /// How deep the values that are converted or decoded may nest. It bounds Rust's recursion.
 pub const DEEPEST: usize = 1000;
@@ -62,16 +61,17 @@ pub fn sandbox() -> State {
             lua.push_field(original, name);
             lua.set_field(globals, name);
         }
-        sealed::install(lua, globals);
         standard::install(lua, globals);
         for (name, open) in LIBRARIES {
             let contents = open(lua);
-            sealed::seal(lua, contents);
+            lua.seal(contents);
+            lua.push_copy(contents);
             lua.set_field(globals, name);
             lua.truncate(globals);
         }
-        sealed::forbid_unknown_names(lua, globals);
-        let environment = sealed::seal(lua, globals);
+        let environment = lua.push_table(0, 64);
+        forbid_unknown_names(lua, environment);
+        lua.seal(environment);
         lua.push_copy(environment);
         lua.set_field(globals, "_G");
         lua.set_environment();
@@ -79,6 +79,7 @@ pub fn sandbox() -> State {
 
         register::push_loading_globals(lua);
         lua.set_fixed(Fixed::LoadingGlobals);
+        show_globals(lua, Fixed::Globals);
         lua.push_native(super::run::note_error_site);
         lua.set_fixed(Fixed::ErrorHandler);
         for (fixed, name) in [(Fixed::KeysName, "KEYS"), (Fixed::ArgumentsName, "ARGV")] {
@@ -92,12 +93,33 @@ pub fn sandbox() -> State {
 /// Chooses which global variables all code in the state sees.
 pub fn show_globals(lua: &mut Stack, globals: Fixed) {
     let environment = lua.push_environment();
-    let metatable = lua
-        .push_metatable(environment)
-        .expect("the environment is sealed");
-    lua.push_fixed(globals);
-    lua.set_field(metatable, "__index");
+    // The names that a library sees while it loads are among the others, so those clear them too.
+    for (source, is_shown) in [(Fixed::Globals, false), (globals, true)] {
+        let source = lua.push_fixed(source);
+        let copied = lua.for_each(source, |lua, name, value| {
+            lua.push_copy(name);
+            match is_shown {
+                true => _ = lua.push_copy(value),
+                false => lua.push_nil(),
+            }
+            lua.set_entry(environment).map(|()| true)
+        });
+        copied.expect("a key of one table is valid in another");
+    }
     lua.truncate(environment - 1);
+}
+
+/// Makes it an error to read a name that `table` lacks.
+fn forbid_unknown_names(lua: &mut Stack, table: Slot) {
+    let metatable = lua.push_table(0, 1);
+    lua.push_native(|lua| {
+        let name = lua.string_argument(2)?;
+        let start = b"Script attempted to access nonexistent global variable '";
+        Err(Error::message([start, name, b"'"].concat()))
+    });
+    lua.set_field(metatable, "__index");
+    lua.seal(metatable);
+    lua.set_metatable(table);
 }
 
 fn set_functions(lua: &mut Stack, table: Slot, functions: &[(&str, Native)]) {

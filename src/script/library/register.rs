@@ -1,7 +1,6 @@
 //! `redis.register_function`, and the little else that a library sees while it loads.
 
-use super::sealed::{forbid_unknown_names, seal};
-use super::{redis, set_functions};
+use super::{forbid_unknown_names, redis, set_functions};
 use crate::script::flags::Flags;
 use crate::script::libraries::{BAD_NAME, Function, parse_name};
 use crate::script::lua::{Error, Result, Slot, Stack, Value};
@@ -12,10 +11,8 @@ pub fn push_loading_globals(lua: &mut Stack) {
     let library = redis::open_basics(lua);
     set_functions(lua, library, &[("register_function", register_function)]);
     forbid_unknown_names(lua, library);
-    seal(lua, library);
+    lua.seal(library);
     lua.set_field(globals, "redis");
-    lua.pop();
-    forbid_unknown_names(lua, globals);
 }
 
 /// All that describes a function but its callback, which is left on top of the stack.

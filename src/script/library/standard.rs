@@ -2,10 +2,8 @@
 
 use std::ffi::CString;
 
-use super::cjson::write_number;
-use super::sealed::{refuse_sealed, seal};
 use super::set_functions;
-use crate::script::lua::{Error, Result, Slot, Stack, Value, Verdict, scan_number};
+use crate::script::lua::{Error, Result, Slot, Stack, Value, print_number};
 
 /// Lua's matcher recurses once for each repetition or capture in a pattern, without a limit.
 const MOST_PATTERN_OPERATORS: usize = 5000;
@@ -22,11 +20,16 @@ pub fn install(lua: &mut Stack, globals: Slot) {
         ],
     );
     lua.guard(globals, "unpack", refuse_overflowing_range);
-    lua.guard(globals, "tonumber", parse_plain_number);
-    lua.guard(globals, "tostring", print_plain_integer);
+    lua.guard(globals, "setmetatable", |lua| {
+        if lua.is_given(1) && lua.is_sealed(1) {
+            lua.push_string(Error::SEALED.to_bytes());
+            return Err(Error::Top);
+        }
+        Ok(())
+    });
     lua.guard(globals, "collectgarbage", |lua| {
         lua.restore_pace_afterwards();
-        lua.poll().map(|()| Verdict::Proceed)
+        lua.poll()
     });
 }
 
@@ -40,7 +43,7 @@ pub fn open_coroutine(lua: &mut Stack) -> Slot {
     let library = push_original(lua, "coroutine");
     // Each coroutine counts instructions afresh, so a tree of short ones would never be polled.
     for name in ["create", "wrap"] {
-        lua.guard(library, name, |lua| lua.poll().map(|()| Verdict::Proceed));
+        lua.guard(library, name, |lua| lua.poll());
     }
     library
 }
@@ -70,32 +73,26 @@ pub fn open_string(lua: &mut Stack) -> Slot {
         lua.guard(library, name, refuse_deep_pattern);
     }
     lua.guard(library, "find", |lua| match lua.argument(4).is_true() {
-        true => Ok(Verdict::Proceed),
+        true => Ok(()),
         false => refuse_deep_pattern(lua),
     });
 
-    // The metatable of strings leads to the library, so scripts are shown a sealed likeness.
     lua.push_string("");
     let metatable = lua
         .push_metatable(lua.top())
         .expect("the library gives strings one");
-    let likeness = lua.push_table(0, 1);
-    seal(lua, library);
-    lua.set_field(likeness, "__index");
-    seal(lua, likeness);
-    lua.set_field(metatable, "__metatable");
+    lua.seal(metatable);
     library
 }
 
 pub fn open_table(lua: &mut Stack) -> Slot {
     let library = push_original(lua, "table");
-    // The library's other writers only move items, and a sealed table has none.
     lua.guard(library, "insert", |lua| {
         // Lua would shift every item from the position up, present or not.
         if lua.argument_count() == 3 && (lua.integer_argument(2)? as i32) < -1_000_000 {
             return Err(Error::argument(2, "position out of bounds"));
         }
-        refuse_sealed(lua)
+        Ok(())
     });
     library
 }
@@ -187,7 +184,7 @@ fn load(lua: &mut Stack) -> Result {
         } {
             Value::Nil | Value::String(b"") => return compile(lua, &source, b"=(load)"),
             Value::String(bytes) => source.extend_from_slice(bytes),
-            Value::Number(number) => write_number(&mut source, number, 14),
+            Value::Number(number) => source.extend(print_number(number, 14)),
             _ => {
                 lua.truncate(piece - 1);
                 lua.push_string("reader function must return a string");
@@ -223,7 +220,7 @@ fn failure(lua: &mut Stack) -> Slot {
 }
 
 /// Lua counts the range in a C `int`, and trusts the overflowed count.
-fn refuse_overflowing_range(lua: &mut Stack) -> Result<Verdict> {
+fn refuse_overflowing_range(lua: &mut Stack) -> Result<()> {
     if lua.argument(1) == Value::Table && lua.argument_count() > 1 {
         // As Lua reads them: out of an `i64`'s range is its minimum, whose low half is zero.
         let narrow = |wide: i64| {
@@ -239,35 +236,10 @@ fn refuse_overflowing_range(lua: &mut Stack) -> Result<Verdict> {
             return Err(Error::message("too many results to unpack"));
         }
     }
-    Ok(Verdict::Proceed)
+    Ok(())
 }
 
-/// Scripts convert most of their arguments, and `strtod` is slow.
-fn parse_plain_number(lua: &mut Stack) -> Result<Verdict> {
-    if let (Value::String(text), 1) = (lua.argument(1), lua.argument_count())
-        && let Some((number, len)) = scan_number(text)
-        && len == text.len()
-    {
-        lua.push_number(number);
-        return Ok(Verdict::Answered);
-    }
-    Ok(Verdict::Proceed)
-}
-
-/// And `sprintf` is slower.
-fn print_plain_integer(lua: &mut Stack) -> Result<Verdict> {
-    match lua.argument(1) {
-        Value::Number(number)
-            if (1.0..1e14).contains(&number) && number as i64 as f64 == number =>
-        {
-            lua.push_string(itoa::Buffer::new().format(number as i64));
-            Ok(Verdict::Answered)
-        }
-        _ => Ok(Verdict::Proceed),
-    }
-}
-
-fn refuse_deep_pattern(lua: &mut Stack) -> Result<Verdict> {
+fn refuse_deep_pattern(lua: &mut Stack) -> Result<()> {
     if let Value::String(pattern) = lua.argument(2)
         && pattern.len() > MOST_PATTERN_OPERATORS
         && pattern
@@ -278,7 +250,7 @@ fn refuse_deep_pattern(lua: &mut Stack) -> Result<Verdict> {
     {
         return Err(Error::message("pattern too complex"));
     }
-    Ok(Verdict::Proceed)
+    Ok(())
 }
 
 /// string.rep(text, count), which knows at once whether the result will fit.

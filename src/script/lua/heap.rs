@@ -41,6 +41,11 @@ impl Heap {
         self.used.get().saturating_add(bytes) <= LIMIT
     }
 
+    /// Whether it is Lua's own code that runs.
+    pub fn is_enforcing(&self) -> bool {
+        self.enforcing.get()
+    }
+
     pub fn enforce_limit(&self, enforcing: bool) {
         self.enforcing.set(enforcing);
     }

@@ -11,7 +11,7 @@
 //!
 //! - Rust enters Lua code only through protected calls, and touches tables only raw, so no
 //!   metamethod runs under it. Scripts cannot make userdata, so no finalizer does either.
-//! - While Rust runs, the heap refuses nothing, so pushing a value cannot raise.
+//! - While Rust runs, the heap refuses nothing and no table is sealed, so storing cannot raise.
 //! - A Rust function fails by returning an [`Error`]. Its trampoline, which by then owns nothing,
 //!   does the raising.
 
@@ -19,6 +19,7 @@ mod arguments;
 mod heap;
 mod native;
 mod numbers;
+mod overrides;
 mod stack;
 mod tables;
 mod value;
@@ -31,7 +32,7 @@ use mlua_sys as ffi;
 
 use super::run::Run;
 use heap::Heap;
-pub use native::{Error, Native, Result, Verdict};
+pub use native::{Error, Native, Result};
 pub use numbers::{print_number, scan_number};
 pub use stack::{Fixed, Handle, Slot, Stack};
 pub use value::Value;
@@ -53,6 +54,20 @@ struct Shared {
     disturbed: Cell<bool>,
     /// Counts steps of long work in Rust, which the hook does not see.
     steps: Cell<u8>,
+}
+
+impl Shared {
+    /// # Safety
+    /// `raw` belongs to a [`State`] that lives for `'a`.
+    #[inline]
+    unsafe fn of<'a>(raw: *mut ffi::lua_State) -> &'a Self {
+        let mut shared = ptr::null_mut();
+        // SAFETY: the allocator's argument is the state's `Shared`.
+        unsafe {
+            ffi::lua_getallocf(raw, &mut shared);
+            &*shared.cast()
+        }
+    }
 }
 
 /// One Lua interpreter, with the base, table, string and math libraries and `os.clock`.

@@ -12,18 +12,8 @@ pub type Result<T = Slot> = std::result::Result<T, Error>;
 /// Leaves its results on top of the stack, and returns how many they are.
 pub type Native = fn(&mut Stack) -> Result;
 
-/// Sees the arguments of one of Lua's own functions first.
-pub type Guard = fn(&mut Stack) -> Result<Verdict>;
-
-#[derive(Clone, Copy)]
-pub enum Verdict {
-    /// Let Lua's function go ahead.
-    Proceed,
-    /// The same, with the value on top as its first argument.
-    ProceedWithTop,
-    /// The value on top is the result.
-    Answered,
-}
+/// Sees the arguments of one of Lua's own functions first, and may refuse them.
+pub type Guard = fn(&mut Stack) -> Result<()>;
 
 /// What to raise.
 #[derive(Debug)]
@@ -42,6 +32,7 @@ pub enum Error {
 
 impl Error {
     pub const MEMORY: &str = "not enough memory";
+    pub const SEALED: &CStr = c"Attempt to modify a readonly table";
 
     pub fn message(text: impl Into<Vec<u8>>) -> Self {
         Self::Message(text.into())
@@ -222,11 +213,7 @@ unsafe extern "C-unwind" fn call_guarded(raw: *mut ffi::lua_State) -> c_int {
         let guard = mem::transmute::<*mut c_void, Guard>(ffi::lua_touserdata(raw, RUST_FUNCTION));
         let mut stack = Stack::of_frame(raw);
         let outcome = guard(&mut stack);
-        match stack.leave(outcome) {
-            Verdict::Proceed => {}
-            Verdict::ProceedWithTop => ffi::lua_replace(stack.shrink(1), 1),
-            Verdict::Answered => return stack.top().min(1),
-        }
+        stack.leave(outcome);
         stack.truncate(stack.arguments);
         ffi::lua_tocfunction(raw, GUARDED).map_or(0, |guarded| guarded(raw))
     }

@@ -25,12 +25,8 @@ pub struct Handle(c_int);
 /// Values that every state keeps in the same place.
 #[derive(Clone, Copy)]
 pub enum Fixed {
-    /// From each sealed table to the table that holds its contents.
-    Contents = 1,
-    /// A sealed table with nothing in it.
-    Empty,
-    /// The global variables themselves, and those that a function library sees while it loads.
-    Globals,
+    /// What the environment holds for running code, and for a function library while it loads.
+    Globals = 1,
     LoadingGlobals,
     /// The strings `KEYS` and `ARGV`, which every script would otherwise hash anew.
     KeysName,
@@ -61,12 +57,8 @@ impl<'a> Stack<'a> {
     /// slots, and nothing else uses that frame for `'a`.
     #[inline]
     pub(super) unsafe fn of_frame(raw: *mut ffi::lua_State) -> Self {
-        let mut shared = ptr::null_mut();
-        // SAFETY: the allocator's argument is the state's `Shared`.
-        let (shared, top) = unsafe {
-            ffi::lua_getallocf(raw, &mut shared);
-            (&*shared.cast::<Shared>(), ffi::lua_gettop(raw))
-        };
+        // SAFETY: the caller's promise.
+        let (shared, top) = unsafe { (Shared::of(raw), ffi::lua_gettop(raw)) };
         shared.heap.enforce_limit(false);
         Self {
             raw,

@@ -31,21 +31,14 @@ impl Stack<'_> {
         unsafe { ffi::lua_rawseti_(self.shrink(1), table, index as c_int) };
     }
 
-    /// Replaces the key on top with its value in `table`.
-    #[inline]
-    pub fn look_up(&mut self, table: Slot) -> Value<'_> {
-        let table = self.table(table);
-        self.shrink(1);
-        // SAFETY: see above.
-        unsafe { ffi::lua_rawget_(self.grow(), table) };
-        self.peek()
-    }
-
     /// Pushes `table[name]`.
     #[inline]
     pub fn push_field(&mut self, table: Slot, name: &str) -> Value<'_> {
+        let table = self.table(table);
         self.push_string(name);
-        self.look_up(table)
+        // SAFETY: see above. The value takes the key's place.
+        unsafe { ffi::lua_rawget_(self.raw, table) };
+        self.peek()
     }
 
     /// Pops a value into `table[name]`.

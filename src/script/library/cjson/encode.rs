@@ -3,9 +3,8 @@
 use std::io::Write;
 
 use super::{ARRAY_MARK, OFF, ON, Settings};
-use crate::script::library::sealed::push_contents;
-use crate::script::library::{DEEPEST, as_integer};
-use crate::script::lua::{Error, Result, Slot, Stack, Value};
+use crate::script::library::DEEPEST;
+use crate::script::lua::{Error, Result, Slot, Stack, Value, print_number};
 
 pub fn encode(lua: &mut Stack) -> Result {
     super::expect_one_argument(lua)?;
@@ -40,13 +39,18 @@ impl Encoder {
 
     fn number(&mut self, number: f64) -> Result<()> {
         match self.settings.encode_invalid_numbers {
-            _ if number.is_finite() => write_number(&mut self.out, number, self.settings.precision),
+            _ if number.is_finite() => self.print(number),
             OFF => return Err(refusal(Value::Number(number), "must not be NaN or Inf")),
             ON if number.is_nan() => self.out.extend(b"nan"),
-            ON => write_number(&mut self.out, number, self.settings.precision),
+            ON => self.print(number),
             _ => self.out.extend(b"null"),
         }
         Ok(())
+    }
+
+    fn print(&mut self, number: f64) {
+        self.out
+            .extend_from_slice(&print_number(number, self.settings.precision));
     }
 
     fn string(&mut self, lua: &Stack, mut bytes: &[u8]) -> Result<()> {
@@ -87,8 +91,7 @@ impl Encoder {
     /// How many items the table has, if it is to be written as an array.
     fn array_length(&self, lua: &mut Stack, table: Slot) -> Result<Option<usize>> {
         if let Some(metatable) = lua.push_metatable(table) {
-            let fields = push_contents(lua, metatable).unwrap_or(metatable);
-            let marked = lua.push_field(fields, ARRAY_MARK).is_true();
+            let marked = lua.push_field(metatable, ARRAY_MARK).is_true();
             lua.truncate(metatable - 1);
             if marked {
                 return Ok(Some(lua.len(table)));
@@ -151,14 +154,4 @@ impl Encoder {
 
 fn refusal(value: Value, reason: &str) -> Error {
     Error::message(format!("Cannot serialise {}: {reason}", value.type_name()))
-}
-
-/// Writes what C's `%.{precision}g` does.
-pub fn write_number(out: &mut Vec<u8>, number: f64, precision: i32) {
-    match as_integer(number) {
-        Some(integer) if integer != 0 && integer.unsigned_abs() < 10u64.pow(precision as u32) => {
-            out.extend(itoa::Buffer::new().format(integer).as_bytes());
-        }
-        _ => crate::script::lua::print_number(out, number, precision),
-    }
 }

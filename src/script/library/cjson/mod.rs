@@ -10,9 +10,7 @@ mod encode;
 
 use std::ops::RangeInclusive;
 
-use super::sealed::seal;
 use crate::script::lua::{Error, Fixed, Native, Result, Slot, Stack, Value};
-pub use encode::write_number;
 
 /// A table is an array, even when empty, if its metatable has this field.
 const ARRAY_MARK: &str = "__is_cjson_array";
@@ -118,7 +116,7 @@ pub(super) fn open(lua: &mut Stack) -> Slot {
     let metatable = lua.push_table(0, 1);
     lua.push_boolean(true);
     lua.set_field(metatable, ARRAY_MARK);
-    seal(lua, metatable);
+    lua.seal(metatable);
     lua.set_fixed(Fixed::JsonArrayMetatable);
     push_instance(lua)
 }
