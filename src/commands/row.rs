@@ -116,6 +116,8 @@ named! {
         Brief,
         /// Its second argument is an element to look up, which is worth prefetching.
         ByElement,
+        /// It reads or writes whole strings. The row's categories imply it.
+        OnStrings,
         /// Its keys hold more than strings. The row's categories imply it.
         OnCollections,
         /// It adds to a type that clients block on. The row's flags and categories imply it.

@@ -4,6 +4,8 @@
 //! ```text
 //! [ running ][ next burst ][            ][            ][            ]
 //!   element     its slot     collection      entry          slot
+//!   a string's
+//!   other lines
 //! ```
 //!
 //! The stages work in bursts. A prefetch that misses the TLB holds up the instructions behind it
@@ -42,6 +44,7 @@ pub(super) struct Lookups {
 pub(super) enum Depth {
     #[default]
     Entry,
+    String,
     Collection,
     /// The word after a key is an element of its collection.
     Element,
@@ -53,6 +56,7 @@ impl Lookups {
         let depth = match flags {
             _ if flags.has(Flag::ByElement) => Depth::Element,
             _ if flags.has(Flag::OnCollections) => Depth::Collection,
+            _ if flags.has(Flag::OnStrings) => Depth::String,
             _ => Depth::Entry,
         };
         let count = (spans.end - spans.start).min(MAX_WORDS) as u16;
@@ -80,6 +84,8 @@ pub(super) struct Lookahead<'b, F> {
     next: [usize; LEADS.len()],
     /// The deepest of the steps seen so far.
     depth: Depth,
+    /// Whether a string has been seen that is longer than what is prefetched with its entry.
+    has_long_strings: bool,
 }
 
 impl<'b, F: Fn(usize) -> &'b Step> Lookahead<'b, F> {
@@ -96,6 +102,7 @@ impl<'b, F: Fn(usize) -> &'b Step> Lookahead<'b, F> {
             len,
             next: [0; _],
             depth: Depth::Entry,
+            has_long_strings: false,
         }
     }
 
@@ -122,8 +129,24 @@ impl<'b, F: Fn(usize) -> &'b Step> Lookahead<'b, F> {
         });
         entries.issue();
         self.depth = depth;
-        if depth > Depth::Entry {
+        if depth >= Depth::Collection {
             self.go_deeper(position, db);
+        }
+        self.finish_strings(position, db);
+    }
+
+    /// Until a string turns out to be long, only the first step of each burst is looked at.
+    #[inline(always)]
+    fn finish_strings(&mut self, position: usize, db: &Db) {
+        for at in position..self.len.min(position + BURST) {
+            let mut is_long = false;
+            self.probe_keys(at, Depth::String, |probe, _, _| {
+                is_long |= db.guess(probe).is_some_and(Entry::prefetch_string);
+            });
+            self.has_long_strings |= is_long;
+            if !self.has_long_strings {
+                break;
+            }
         }
     }
 
@@ -159,24 +182,35 @@ impl<'b, F: Fn(usize) -> &'b Step> Lookahead<'b, F> {
         mut prefetch: impl FnMut(Probe, Lookups, usize),
     ) {
         // Without collections, the later stages are not there to be waited for.
-        let skipped = if self.depth == Depth::Entry {
+        let skipped = if self.depth < Depth::Collection {
             LEADS[3]
         } else {
             0
         };
         while self.next[STAGE] < self.len.min(position + LEADS[STAGE] - skipped) {
-            let &Step {
-                lookups, caller, ..
-            } = (self.step_at)(self.next[STAGE]);
+            self.probe_keys(self.next[STAGE], depth, &mut prefetch);
             self.next[STAGE] += 1;
-            if lookups.depth < depth {
-                continue;
-            }
-            for index in lookups.spans() {
-                let (hash, database) = (self.batch.spans[index].hash, caller.database);
-                if hash != 0 {
-                    prefetch(Probe { hash, database }, lookups, index);
-                }
+        }
+    }
+
+    /// Visits the keys of the step at `position`, if its lookups go as deep as `depth`.
+    #[inline(always)]
+    fn probe_keys(
+        &self,
+        position: usize,
+        depth: Depth,
+        mut visit: impl FnMut(Probe, Lookups, usize),
+    ) {
+        let &Step {
+            lookups, caller, ..
+        } = (self.step_at)(position);
+        if lookups.depth < depth {
+            return;
+        }
+        for index in lookups.spans() {
+            let (hash, database) = (self.batch.spans[index].hash, caller.database);
+            if hash != 0 {
+                visit(Probe { hash, database }, lookups, index);
             }
         }
     }

@@ -23,12 +23,15 @@ use crate::resp::SHARE_FROM;
 use crate::types::Address;
 use crate::types::table::Item;
 use crate::util::background;
-use crate::util::memory::{Mover, size_class};
+use crate::util::memory::{Mover, prefetch, size_class};
 use crate::util::time::{Millis, NEVER};
 
 type Word = MaybeUninit<usize>;
 
 const WORD: usize = size_of::<Word>();
+const LINE: usize = 64;
+/// The processor's own prefetcher has caught on by then.
+const MOST_PREFETCHED: usize = 2 << 10;
 const KIND: u32 = 0b1111;
 const HAS_WORD: u32 = 1 << 4;
 const HAS_DEADLINE: u32 = 1 << 5;
@@ -374,6 +377,19 @@ impl Entry {
             .0
             .marked(inner != NEVER || self.shape().has(HAS_DEADLINE));
         inner.min(self.deadline().unwrap_or(NEVER))
+    }
+
+    /// Starts loading what [`Item::prefetch`] leaves of a short string, and says whether there was any.
+    #[inline]
+    pub fn prefetch_string(&self) -> bool {
+        let shape = self.shape();
+        let end = (shape.string_at() + shape.string_len).min(MOST_PREFETCHED);
+        let is_longer = end > LINE && !shape.has(HAS_WORD);
+        if is_longer {
+            let offsets = (2 * LINE..end).step_by(LINE).chain([LINE, end - 1]);
+            offsets.for_each(|offset| prefetch(self.at(offset)));
+        }
+        is_longer
     }
 
     /// The bytes on the heap, estimated from `samples` elements where need be.

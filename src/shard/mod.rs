@@ -81,14 +81,13 @@ impl Shard {
     #[inline(always)]
     pub fn find(&self, database: u16, key: Key) -> Option<Place> {
         let keys = &self.databases[usize::from(database)].keys;
-        let is_right = |&place: &Place| {
-            let entry = keys.table().if_any_at(place);
-            entry.is_some_and(|entry| bytes::same(entry.key(), key.bytes()))
-        };
-        self.hints
-            .recall(key.hash())
-            .filter(is_right)
-            .or_else(|| keys.find(key))
+        if let Some(place) = self.hints.recall(key.hash())
+            && let Some(entry) = keys.table().if_any_at(place)
+            && bytes::same(entry.key(), key.bytes())
+        {
+            return Some(place);
+        }
+        keys.search(key)
     }
 }
 
@@ -157,6 +156,12 @@ impl Keys {
     pub fn find(&self, key: Key) -> Option<Place> {
         self.table
             .find(key.hash(), |entry| bytes::same(entry.key(), key.bytes()))
+    }
+
+    /// The same, out of line, for where it is seldom needed.
+    #[inline(never)]
+    fn search(&self, key: Key) -> Option<Place> {
+        self.find(key)
     }
 
     #[inline]

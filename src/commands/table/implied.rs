@@ -35,6 +35,7 @@ pub fn flags(row: &Row) -> Flags {
     };
     (row.flags)
         .union(when(!row.keys.iter().all(is_plain), Flag::MovableKeys))
+        .union(when(row.is_in(Category::String), Flag::OnStrings))
         .union(when(
             row.categories.iter().any(|it| it.is_of_collections()),
             Flag::OnCollections,
