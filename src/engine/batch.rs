@@ -1,6 +1,6 @@
 //! What one loop's connections sent in one turn: the unit that gets a ticket.
 //!
-//! A batch owns the bytes of its requests. Its loop fills it (`plan.rs`), the shards read it and
+//! A batch owns the bytes of its requests. Its loop fills it (`plan`), the shards read it and
 //! each write to a part of their own (`run.rs`), and the loop then puts the parts' replies back in
 //! request order (`deliver.rs`), clears it and fills it again.
 

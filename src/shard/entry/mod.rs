@@ -13,97 +13,26 @@
 //! - The block was allocated with `shape().size()` bytes, and all that the shape names is initialised.
 //! - If the shape has a word, it holds a live value of the type that the kind names.
 
-use std::mem::{ManuallyDrop, MaybeUninit};
+mod shape;
+mod string;
+#[cfg(test)]
+mod tests;
+
+use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{ptr, slice};
 
-use super::{AnyCollection, Key, Kind, LongString, Stored, Str};
-use crate::resp::SHARE_FROM;
+use self::shape::{
+    ACCESS_SHIFT, EPOCH, HAS_DEADLINE, HAS_TIMED_FIELDS, HAS_WORD, Header, KIND, LAYOUT, Shape,
+    WORD, Word,
+};
+use super::{AnyCollection, Key, Kind, LongString, Stored};
 use crate::types::Address;
 use crate::types::table::Item;
 use crate::util::background;
-use crate::util::memory::{Mover, prefetch, size_class};
+use crate::util::memory::Mover;
 use crate::util::time::{Millis, NEVER};
-
-type Word = MaybeUninit<usize>;
-
-const WORD: usize = size_of::<Word>();
-const LINE: usize = 64;
-/// The processor's own prefetcher has caught on by then.
-const MOST_PREFETCHED: usize = 2 << 10;
-const KIND: u32 = 0b1111;
-const HAS_WORD: u32 = 1 << 4;
-const HAS_DEADLINE: u32 = 1 << 5;
-const LAYOUT: u32 = KIND | HAS_WORD | HAS_DEADLINE;
-/// As of the last [`Entry::review_due`].
-const HAS_TIMED_FIELDS: u32 = 1 << 6;
-const EPOCH: u32 = 1 << 7;
-const ACCESS_SHIFT: u32 = 8;
-
-#[repr(C)]
-struct Header {
-    /// The bits named above, and 24 that record use. Atomic only so that a read can record itself.
-    meta: AtomicU32,
-    /// With a word, the key's length. Without, that in the low half and the string's in the high.
-    lens: u32,
-}
-
-/// Where things are in a block.
-#[derive(Clone, Copy)]
-struct Shape {
-    layout: u32,
-    key_len: usize,
-    string_len: usize,
-}
-
-impl Shape {
-    #[inline]
-    fn new(layout: u32, key: &[u8], string_len: usize, deadline: Option<Millis>) -> Self {
-        let layout = layout & !HAS_DEADLINE | deadline.map_or(0, |_| HAS_DEADLINE);
-        Self {
-            layout,
-            key_len: key.len(),
-            string_len,
-        }
-    }
-
-    #[inline]
-    fn has(self, bit: u32) -> bool {
-        self.layout & bit != 0
-    }
-
-    #[inline]
-    fn deadline_at(self) -> usize {
-        size_of::<Header>() + usize::from(self.has(HAS_WORD)) * WORD
-    }
-
-    #[inline]
-    fn key_at(self) -> usize {
-        self.deadline_at() + usize::from(self.has(HAS_DEADLINE)) * size_of::<Millis>()
-    }
-
-    #[inline]
-    fn string_at(self) -> usize {
-        self.key_at() + self.key_len
-    }
-
-    #[inline]
-    fn size(self) -> usize {
-        size_class(self.string_at() + self.string_len)
-    }
-
-    #[inline]
-    fn lens(self) -> u32 {
-        debug_assert!(self.has(HAS_WORD) || fits_inline(self.key_len, self.string_len));
-        u32::try_from(self.key_len | self.string_len << 16).expect("a key shorter than 4 GiB")
-    }
-}
-
-#[inline]
-fn fits_inline(key_len: usize, string_len: usize) -> bool {
-    key_len <= u16::MAX.into() && string_len < SHARE_FROM
-}
 
 pub(super) fn into_word<T>(value: T) -> Word {
     const { assert!(size_of::<T>() == WORD && align_of::<T>() <= WORD) };
@@ -115,29 +44,6 @@ pub(super) fn into_word<T>(value: T) -> Word {
 pub struct Entry(Address);
 
 impl Entry {
-    #[inline]
-    pub fn string(key: &[u8], value: &[u8], deadline: Option<Millis>) -> Self {
-        if !fits_inline(key.len(), value.len()) {
-            return Self::owned_string(key, value.to_vec(), deadline);
-        }
-        // SAFETY: the layout has no word, and the lengths fit.
-        unsafe { Self::build(Kind::String as u32, Word::uninit(), key, value, deadline) }
-    }
-
-    /// Like [`Self::string`], but a long value is not copied.
-    pub fn owned_string(key: &[u8], value: Vec<u8>, deadline: Option<Millis>) -> Self {
-        if fits_inline(key.len(), value.len()) {
-            return Self::string(key, &value, deadline);
-        }
-        Self::long_string(key, LongString::own(value), deadline)
-    }
-
-    pub fn long_string(key: &[u8], value: LongString, deadline: Option<Millis>) -> Self {
-        let word = into_word(value);
-        // SAFETY: the word is a long string.
-        unsafe { Self::build(Kind::String as u32 | HAS_WORD, word, key, &[], deadline) }
-    }
-
     pub fn collection<T: Stored>(key: &[u8], value: T, deadline: Option<Millis>) -> Self {
         let word = into_word(value);
         // SAFETY: the word is a `T`, which the kind names.
@@ -243,21 +149,6 @@ impl Entry {
     }
 
     #[inline]
-    pub fn as_string(&self) -> Option<Str<'_>> {
-        let shape = self.shape();
-        if !shape.has(HAS_WORD) {
-            let (bytes, shared) = (self.inline_string(), None);
-            return Some(Str { bytes, shared });
-        }
-        // SAFETY: a string's word is a long string.
-        let long = (self.kind() == Kind::String).then(|| unsafe { &*self.word::<LongString>() })?;
-        Some(Str {
-            bytes: long.as_ref(),
-            shared: Some(long),
-        })
-    }
-
-    #[inline]
     pub fn get<T: Stored>(&self) -> Option<&T> {
         // SAFETY: only `T` has this kind.
         (self.meta() & KIND == T::KIND as u32).then(|| unsafe { &*self.word() })
@@ -275,61 +166,6 @@ impl Entry {
         self.kind()
             .typed(self.word())
             .map(|value| unsafe { &*value })
-    }
-
-    /// Makes this a string, whatever it was.
-    #[inline]
-    pub fn set_string(&mut self, value: &[u8], deadline: Option<Millis>) {
-        let old = self.shape();
-        let new = Shape::new(old.layout, self.key(), value.len(), deadline);
-        let is_same_layout = !old.has(HAS_WORD) && new.layout == old.layout;
-        if !is_same_layout || !fits_inline(new.key_len, new.string_len) || new.size() != old.size()
-        {
-            return self
-                .replace(Self::string(self.key(), value, deadline))
-                .discard();
-        }
-        // SAFETY: the block has the new shape's size, and the value is borrowed from elsewhere.
-        unsafe {
-            (*self.at(0).cast::<Header>()).lens = new.lens();
-            ptr::copy_nonoverlapping(value.as_ptr(), self.at(new.string_at()), value.len());
-        }
-        self.set_deadline(deadline);
-    }
-
-    /// The bytes of a string, padded with zeros to at least `min_len`. `None` for another kind.
-    #[inline]
-    pub fn string_mut(&mut self, min_len: usize) -> Option<&mut [u8]> {
-        let len = self.as_string()?.len();
-        let old = self.shape();
-        if len < min_len && !old.has(HAS_WORD) {
-            let new = Shape {
-                string_len: min_len,
-                ..old
-            };
-            if fits_inline(new.key_len, min_len) && new.size() == old.size() {
-                // SAFETY: the block has the new shape's size.
-                unsafe {
-                    self.at(old.string_at() + len).write_bytes(0, min_len - len);
-                    (*self.at(0).cast::<Header>()).lens = new.lens();
-                }
-            } else {
-                let mut padded = vec![0; min_len];
-                padded[..len].copy_from_slice(self.inline_string());
-                self.replace(Self::owned_string(self.key(), padded, self.deadline()));
-            }
-        }
-        let shape = self.shape();
-        // SAFETY: see the invariants; `self` is the only owner of the block.
-        unsafe {
-            if !shape.has(HAS_WORD) {
-                return Some(slice::from_raw_parts_mut(
-                    self.at(shape.string_at()),
-                    shape.string_len,
-                ));
-            }
-            Some((*self.word::<LongString>()).make_mut(min_len))
-        }
     }
 
     #[inline]
@@ -377,19 +213,6 @@ impl Entry {
             .0
             .marked(inner != NEVER || self.shape().has(HAS_DEADLINE));
         inner.min(self.deadline().unwrap_or(NEVER))
-    }
-
-    /// Starts loading what [`Item::prefetch`] leaves of a short string, and says whether there was any.
-    #[inline]
-    pub fn prefetch_string(&self) -> bool {
-        let shape = self.shape();
-        let end = (shape.string_at() + shape.string_len).min(MOST_PREFETCHED);
-        let is_longer = end > LINE && !shape.has(HAS_WORD);
-        if is_longer {
-            let offsets = (2 * LINE..end).step_by(LINE).chain([LINE, end - 1]);
-            offsets.for_each(|offset| prefetch(self.at(offset)));
-        }
-        is_longer
     }
 
     /// The bytes on the heap, estimated from `samples` elements where need be.
@@ -545,50 +368,6 @@ impl Drop for Entry {
                 }
             }
             self.0.free(shape.size());
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn acts_as_a_key_a_string_and_a_deadline() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        let text = |rng: &mut fastrand::Rng| {
-            let around = [0, 10, 60, SHARE_FROM - 4, u16::MAX as usize - 4][rng.usize(..5)];
-            vec![rng.u8(1..); around + rng.usize(..9)]
-        };
-        let (mut key, mut value, mut deadline) = (Vec::new(), Vec::new(), None);
-        let mut entry = Entry::string(&key, &value, deadline);
-        entry.set_access(0xab_cdef);
-        for _ in 0..5_000 {
-            let (clone, value_then) = (entry.clone(), value.clone());
-            match rng.u8(..4) {
-                0 => {
-                    (value, deadline) = (text(&mut rng), rng.bool().then(|| rng.i64(..)));
-                    entry.set_string(&value, deadline);
-                }
-                1 => {
-                    let len = text(&mut rng).len() + 1;
-                    value.resize(len.max(value.len()), 0);
-                    value[0] = 9;
-                    entry.string_mut(len).unwrap()[0] = 9;
-                }
-                2 => {
-                    deadline = rng.bool().then(|| rng.i64(..));
-                    entry.set_deadline(deadline);
-                }
-                _ => {
-                    key = text(&mut rng);
-                    entry = entry.renamed(&key);
-                }
-            }
-            assert!(entry.key() == key && *entry.as_string().unwrap() == value);
-            assert_eq!((entry.deadline(), entry.access()), (deadline, 0xab_cdef));
-            assert_eq!(entry.may_be_due(), deadline.is_some());
-            assert!(*clone.as_string().unwrap() == value_then);
         }
     }
 }
