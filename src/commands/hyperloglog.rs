@@ -2,7 +2,7 @@
 
 use crate::commands::prelude::*;
 use crate::commands::{Keyword, Slot};
-use crate::types::hyperloglog::{Buffer, EMPTY, Invalid, Run, Sketch, Union};
+use crate::types::hyperloglog::{Draft, EMPTY, Invalid, Run, Sketch, Union};
 
 commands! {
     "pfadd key [element ...]",
@@ -23,22 +23,15 @@ const PFADD: Event = Event::string("pfadd");
 fn pfadd(db: &mut Db, mut args: Args, out: Reply) -> Result {
     let sparse_max = db.config().hll_sparse_max_bytes;
     let mut slot = db.slot(args.key()?);
-    if let Some(string) = slot.string()? {
-        let sketch = Sketch::new(string.bytes())?;
-        let stale = args.take_while(|element| sketch.has_seen_better(element));
-        args = args.after(stale.count());
-        if args.is_empty() {
-            return out.value(false);
-        }
-    }
     let mut changes = usize::from(!slot.exists());
-    let mut sketch = edit(&mut slot)?;
     // Damage may come to light only after some elements are in, and those must be journaled.
-    let added = args.try_for_each(|element| {
-        sketch
-            .add(element, sparse_max)
-            .map(|raised| changes += usize::from(raised))
-    });
+    let added = edit(&mut slot, |sketch| {
+        args.try_for_each(|element| {
+            sketch
+                .add(element, sparse_max)
+                .map(|raised| changes += usize::from(raised))
+        })
+    })?;
     slot.changed(PFADD, changes);
     added?;
     out.value(changes > 0)
@@ -60,7 +53,7 @@ fn pfcount(db: &mut Db, mut args: Args, out: Reply) -> Result {
     }
     let count = sketch.count()?;
     let mut slot = db.slot(key);
-    edit(&mut slot)?.cache_count(count);
+    edit(&mut slot, |sketch| sketch.cache_count(count))?;
     slot.changed(Event::SILENT, 1);
     out.value(count)
 }
@@ -71,7 +64,7 @@ fn pfmerge(db: &mut Db, mut args: Args, out: Reply) -> Result {
     let mut union = Union::default();
     include_all(db, args, &mut union)?;
     let mut slot = db.slot(args.key()?);
-    edit(&mut slot)?.store(&union, sparse_max)?;
+    edit(&mut slot, |sketch| sketch.store(&union, sparse_max))??;
     slot.changed(PFADD, 1);
     out.ok()
 }
@@ -83,7 +76,7 @@ fn pfdebug(db: &mut Db, mut args: Args, out: Reply) -> Result {
     if !slot.exists() {
         return Err(Error::new("ERR The specified key does not exist"));
     }
-    let mut sketch = edit(&mut slot)?;
+    let sketch = Sketch::new(slot.string()?.unwrap_or_default().bytes())?;
     let was_sparse = !sketch.is_dense();
     let replied = match &*Keyword::new(name) {
         b"ENCODING" => return out.status(if was_sparse { "sparse" } else { "dense" }),
@@ -99,12 +92,13 @@ fn pfdebug(db: &mut Db, mut args: Args, out: Reply) -> Result {
             return out.value(words.collect::<String>().trim_end());
         }
         b"TODENSE" => {
-            sketch.make_dense()?;
+            edit(&mut slot, |sketch| sketch.make_dense())??;
             out.value(was_sparse)
         }
         b"GETREG" => {
-            sketch.make_dense()?;
-            out.array(Union::of(&sketch)?.ranks())
+            let union = Union::of(&sketch)?;
+            edit(&mut slot, |sketch| sketch.make_dense())??;
+            out.array(union.ranks())
         }
         _ => {
             return Err(Error::joined(&[
@@ -123,7 +117,10 @@ fn pfdebug(db: &mut Db, mut args: Args, out: Reply) -> Result {
 /// Runs the vector instructions chosen for this processor against the plain sparse code.
 fn pfselftest(_: &mut Db, _: Args, out: Reply) -> Result {
     const ELEMENTS: u64 = 4000;
-    let (mut sparse, mut dense) = (Sketch::new(EMPTY.to_vec())?, Sketch::new(EMPTY.to_vec())?);
+    let (mut sparse, mut dense) = (
+        Sketch::new(Draft::copy_of(EMPTY))?,
+        Sketch::new(Draft::copy_of(EMPTY))?,
+    );
     for element in 0..ELEMENTS {
         sparse.add(&element.to_le_bytes(), usize::MAX)?;
         dense.add(&element.to_le_bytes(), 0)?;
@@ -151,54 +148,21 @@ fn include_all(db: &mut Db, keys: Args, union: &mut Union) -> Result<()> {
     Ok(())
 }
 
-/// Lends the sketch in a slot, which is an empty one if the key is new.
+/// Lends `change` the sketch in a slot, which is an empty one if the key is new.
 #[inline]
-fn edit<'s, 'd, 'a>(slot: &'s mut Slot<'d, 'a>) -> Result<Sketch<InSlot<'s, 'd, 'a>>> {
-    if slot.string()?.is_some() {
-        return Ok(Sketch::new(InSlot(slot))?);
+fn edit<R>(slot: &mut Slot, change: impl FnOnce(&mut Sketch<Draft>) -> R) -> Result<R> {
+    let mut sketch = if slot.exists() {
+        Sketch::new(Draft::InPlace(slot.string_mut(0)?))?
+    } else {
+        let mut empty = Sketch::new(Draft::copy_of(EMPTY))?;
+        empty.forget_count();
+        empty
+    };
+    let outcome = change(&mut sketch);
+    if let Draft::Copy(bytes) = sketch.into_inner() {
+        slot.update_string(&bytes);
     }
-    slot.update_string(EMPTY);
-    let mut sketch = Sketch::new(InSlot(slot))?;
-    sketch.forget_count();
-    Ok(sketch)
-}
-
-/// A slot that is known to hold a string.
-struct InSlot<'s, 'd, 'a>(&'s mut Slot<'d, 'a>);
-
-impl InSlot<'_, '_, '_> {
-    #[inline]
-    fn padded(&mut self, len: usize) -> &mut [u8] {
-        self.0.string_mut(len).expect("checked when lent")
-    }
-}
-
-impl AsRef<[u8]> for InSlot<'_, '_, '_> {
-    #[inline]
-    fn as_ref(&self) -> &[u8] {
-        self.0
-            .entry()
-            .and_then(Entry::as_string)
-            .expect("checked when lent")
-            .bytes()
-    }
-}
-
-impl AsMut<[u8]> for InSlot<'_, '_, '_> {
-    #[inline]
-    fn as_mut(&mut self) -> &mut [u8] {
-        self.padded(0)
-    }
-}
-
-impl Buffer for InSlot<'_, '_, '_> {
-    fn resize_to(&mut self, len: usize) {
-        let bytes = self.padded(len);
-        if bytes.len() > len {
-            let kept = bytes[..len].to_vec();
-            self.0.update_string(&kept);
-        }
-    }
+    Ok(outcome)
 }
 
 impl From<Invalid> for Error {

@@ -17,21 +17,15 @@ const RANK: u8 = 0x3f;
 
 type Planes = [[u8; GROUPS]; 4];
 
-#[inline]
-pub fn rank(body: &[u8], index: usize) -> u8 {
-    let [x, y, z] = body.as_chunks().0[index / 4];
-    (u32::from_le_bytes([x, y, z, 0]) >> (index % 4 * 6)) as u8 & RANK
-}
-
 /// Lifts a register to `rank`, and says whether it was lower.
 #[inline]
 pub fn raise(body: &mut [u8], index: usize, rank: u8) -> bool {
-    let old = self::rank(body, index);
+    let group = &mut body.as_chunks_mut().0[index / 4];
+    let [x, y, z] = *group;
+    let (word, shift) = (u32::from_le_bytes([x, y, z, 0]), index % 4 * 6);
+    let old = (word >> shift) as u8 & RANK;
     if old < rank {
-        let group = &mut body.as_chunks_mut().0[index / 4];
-        let [x, y, z] = *group;
-        let word = u32::from_le_bytes([x, y, z, 0]) + (u32::from(rank - old) << (index % 4 * 6));
-        let [x, y, z, _] = word.to_le_bytes();
+        let [x, y, z, _] = (word + (u32::from(rank - old) << shift)).to_le_bytes();
         *group = [x, y, z];
     }
     old < rank
@@ -67,12 +61,15 @@ impl Union {
             include_packed(&mut self.planes, sketch.body());
             return Ok(());
         }
-        sparse::visit(sketch.body(), |first, run| {
-            if let sparse::Run::Ranks { rank, len } = run {
-                for index in first..first + usize::from(len) {
-                    let register = &mut self.planes[index % 4][index / 4];
-                    *register = rank.max(*register);
-                }
+        let mut raise = |index: usize, rank: u8| {
+            let register = &mut self.planes[index % 4][index / 4];
+            *register = rank.max(*register);
+        };
+        sparse::visit(sketch.body(), |first, rank, len| {
+            // Raising to zero does nothing, and costs less than a branch. Few runs of ranks are longer.
+            raise(first, rank);
+            if u32::from(rank) * u32::from(len.saturating_sub(1)) > 0 {
+                (first + 1..first + usize::from(len)).for_each(|index| raise(index, rank));
             }
         })
     }

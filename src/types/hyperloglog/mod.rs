@@ -13,12 +13,14 @@
 //! write any bytes to a string, so nothing here trusts them.
 
 mod dense;
+mod draft;
 mod estimate;
 mod sparse;
 #[cfg(test)]
 mod tests;
 
 pub use self::dense::Union;
+pub use self::draft::Draft;
 use self::estimate::Tally;
 pub use self::sparse::Run;
 use crate::util::hash::murmur_64a;
@@ -46,22 +48,11 @@ pub enum Invalid {
     Corrupt,
 }
 
-/// A string that a sketch can be edited in.
-pub trait Buffer: AsRef<[u8]> + AsMut<[u8]> {
-    /// Cuts the string short, or pads it with zeros.
-    fn resize_to(&mut self, len: usize);
-}
-
-impl Buffer for Vec<u8> {
-    fn resize_to(&mut self, len: usize) {
-        self.resize(len, 0);
-    }
-}
-
 /// A string whose header has been checked.
 pub struct Sketch<B>(B);
 
 impl<B: AsRef<[u8]>> Sketch<B> {
+    #[inline]
     pub fn new(string: B) -> Result<Self, Invalid> {
         match string.as_ref().split_at_checked(HEADER) {
             Some(([b'H', b'Y', b'L', b'L', encoding, ..], body))
@@ -93,17 +84,12 @@ impl<B: AsRef<[u8]>> Sketch<B> {
             return Ok(Union::of(self)?.count());
         }
         let mut tally = Tally::default();
-        sparse::visit(self.body(), |_, run| tally.add(run.rank(), run.registers()))?;
+        sparse::visit(self.body(), |_, rank, len| tally.add(rank, len))?;
         Ok(tally.estimate())
     }
 
-    /// Whether adding `element` is sure to change nothing. Once a sketch is dense, most are.
-    #[inline]
-    pub fn has_seen_better(&self, element: &[u8]) -> bool {
-        self.is_dense() && {
-            let (index, rank) = observe(element);
-            dense::rank(self.body(), index) >= rank
-        }
+    pub fn into_inner(self) -> B {
+        self.0
     }
 
     fn body(&self) -> &[u8] {
@@ -111,12 +97,13 @@ impl<B: AsRef<[u8]>> Sketch<B> {
     }
 }
 
-impl<B: Buffer> Sketch<B> {
+impl Sketch<Draft<'_>> {
     /// Says whether the sketch changed. A sparse one turns dense rather than outgrow `sparse_max`.
     #[inline]
     pub fn add(&mut self, element: &[u8], sparse_max: usize) -> Result<bool, Invalid> {
-        let (index, rank) = observe(element);
-        let raised = self.raise(index, rank, sparse_max)?;
+        let hash = murmur_64a(element, SEED);
+        let rank = (hash >> INDEX_BITS).trailing_zeros().min(RANK_BITS) + 1;
+        let raised = self.raise(hash as usize % REGISTERS, rank as u8, sparse_max)?;
         if raised {
             self.forget_count();
         }
@@ -149,7 +136,7 @@ impl<B: Buffer> Sketch<B> {
     #[inline]
     fn raise(&mut self, index: usize, rank: u8, sparse_max: usize) -> Result<bool, Invalid> {
         if !self.is_dense() {
-            let mut place = sparse::skip_towards(self.0.as_ref(), index);
+            let mut place = sparse::place_for(self.0.as_ref(), index);
             match sparse::raise(&mut self.0, &mut place, index, rank, sparse_max)? {
                 Some(raised) => return Ok(raised),
                 None => self.make_dense()?,
@@ -158,17 +145,14 @@ impl<B: Buffer> Sketch<B> {
         Ok(dense::raise(&mut self.0.as_mut()[HEADER..], index, rank))
     }
 
-    /// Returns false, and changes nothing, if the registers do not fit.
+    /// Returns false if the registers do not fit.
     fn store_sparse(&mut self, union: &Union, sparse_max: usize) -> Result<bool, Invalid> {
-        // Unlike a stored string, the copy has room to grow.
-        let (mut copy, mut place) = (self.0.as_ref().to_vec(), sparse::START);
+        let mut place = sparse::START;
         for (index, rank) in union.raised() {
-            if sparse::raise(&mut copy, &mut place, index, rank, sparse_max)?.is_none() {
+            if sparse::raise(&mut self.0, &mut place, index, rank, sparse_max)?.is_none() {
                 return Ok(false);
             }
         }
-        self.0.resize_to(copy.len());
-        self.0.as_mut().copy_from_slice(&copy);
         Ok(true)
     }
 
@@ -178,12 +162,4 @@ impl<B: Buffer> Sketch<B> {
         bytes[ENCODING] = DENSE;
         union.pack(&mut bytes[HEADER..]);
     }
-}
-
-/// An element's register and rank.
-#[inline]
-fn observe(element: &[u8]) -> (usize, u8) {
-    let hash = murmur_64a(element, SEED);
-    let rank = (hash >> INDEX_BITS).trailing_zeros().min(RANK_BITS) + 1;
-    (hash as usize % REGISTERS, rank as u8)
 }

@@ -9,9 +9,11 @@
 //! The same registers have many spellings. An edit splits the run it lands in and joins equal
 //! neighbours nearby, which gives the spelling that Redis gives, byte for byte.
 
-use smallvec::SmallVec;
+use std::hint::select_unpredictable;
 
-use super::{Buffer, HEADER, Invalid, REGISTERS};
+use arrayvec::ArrayVec;
+
+use super::{Draft, HEADER, Invalid, REGISTERS};
 use crate::util::simd::vectorized;
 
 const MAX_RANK: u8 = 32;
@@ -22,6 +24,9 @@ const JOIN_ATTEMPTS: usize = 5;
 
 /// A run's offset in the sketch, and its first register.
 type Place = (usize, usize);
+
+/// The run before an edit, the three that it may leave, and those that joining may reach.
+type Window = ArrayVec<Run, { 4 + JOIN_ATTEMPTS }>;
 
 pub const START: Place = (HEADER, 0);
 
@@ -84,19 +89,25 @@ pub fn runs(mut body: &[u8]) -> impl Iterator<Item = Run> {
     std::iter::from_fn(move || Run::read(body).inspect(|run| body = &body[run.size()..]))
 }
 
-/// Passes each run with its first register, and checks that they cover the registers exactly.
+/// Passes each run's first register, rank and length, and checks that they cover the registers
+/// exactly. The kinds of run come in no order, so nothing here branches on them.
 #[inline]
-pub fn visit(body: &[u8], mut each: impl FnMut(usize, Run)) -> Result<(), Invalid> {
-    let (mut first, mut offset) = (0, 0);
-    for run in runs(body) {
-        let end = first + usize::from(run.registers());
-        if end > REGISTERS {
-            break;
+pub fn visit(body: &[u8], mut each: impl FnMut(usize, u8, u16)) -> Result<(), Invalid> {
+    let (mut first, mut is_second) = (0, false);
+    for &byte in body {
+        let (is_ranks, is_long) = ((byte >= 0x80) & !is_second, looks_long(byte) & !is_second);
+        let rank = select_unpredictable(is_ranks, (byte >> 2 & 0x1f) + 1, 0);
+        let mask = select_unpredictable(is_second, 0xff, select_unpredictable(is_ranks, 3, 0x3f));
+        let number = u16::from(byte & mask);
+        // The two bytes of a long run count as a run each.
+        let len = select_unpredictable(is_long, number << 8, number + 1);
+        if first + usize::from(len) > REGISTERS || first == REGISTERS {
+            return Err(Invalid::Corrupt);
         }
-        each(first, run);
-        (first, offset) = (end, offset + run.size());
+        each(first, rank, len);
+        (first, is_second) = (first + usize::from(len), is_long);
     }
-    let exact = first == REGISTERS && offset == body.len();
+    let exact = first == REGISTERS && !is_second;
     exact.then_some(()).ok_or(Invalid::Corrupt)
 }
 
@@ -105,7 +116,7 @@ pub fn visit(body: &[u8], mut each: impl FnMut(usize, Run)) -> Result<(), Invali
 /// The search starts at `place`, which is the first run or one before the register's. It is left as
 /// such a place for any later register.
 pub fn raise(
-    sketch: &mut impl Buffer,
+    sketch: &mut Draft,
     place: &mut Place,
     index: usize,
     rank: u8,
@@ -136,7 +147,7 @@ pub fn raise(
     let after = target.registers() - before - 1;
     let pieces = [(target.rank(), before), (rank, 1), (target.rank(), after)];
     let pieces = pieces.into_iter().filter(|&(_, len)| len > 0);
-    let mut window: SmallVec<[Run; 4 + JOIN_ATTEMPTS]> = previous.into_iter().collect();
+    let mut window: Window = previous.into_iter().collect();
     let start = offset - size(&window);
     window.extend(pieces.map(|(rank, len)| Run::new(rank, len)));
     let growth = (start + size(&window)).saturating_sub(offset + target.size());
@@ -155,7 +166,7 @@ fn size(runs: &[Run]) -> usize {
     runs.iter().map(|run| run.size()).sum()
 }
 
-fn join_neighbours(window: &mut SmallVec<[Run; 4 + JOIN_ATTEMPTS]>) {
+fn join_neighbours(window: &mut Window) {
     let mut at = 0;
     for _ in 0..JOIN_ATTEMPTS {
         let Some(&[left, right]) = window.get(at..at + 2) else {
@@ -171,7 +182,7 @@ fn join_neighbours(window: &mut SmallVec<[Run; 4 + JOIN_ATTEMPTS]>) {
     }
 }
 
-fn replace(sketch: &mut impl Buffer, old: std::ops::Range<usize>, runs: &[Run]) {
+fn replace(sketch: &mut Draft, old: std::ops::Range<usize>, runs: &[Run]) {
     let (old_len, new_end) = (sketch.as_ref().len(), old.start + size(runs));
     if new_end != old.end {
         let new_len = old_len + new_end - old.end;
@@ -183,6 +194,17 @@ fn replace(sketch: &mut impl Buffer, old: std::ops::Range<usize>, runs: &[Run]) 
     for run in runs {
         run.write(bytes);
         bytes = &mut bytes[run.size()..];
+    }
+}
+
+/// Where to start looking for register `index`.
+#[inline]
+pub fn place_for(sketch: &[u8], index: usize) -> Place {
+    /// Fewer bytes than this are quicker to walk.
+    const SHORT: usize = 48;
+    match sketch.len() {
+        ..SHORT => START,
+        _ => skip_towards(sketch, index),
     }
 }
 

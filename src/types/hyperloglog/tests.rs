@@ -2,8 +2,8 @@ use fastrand::Rng;
 
 use super::*;
 
-fn sketch_of(elements: std::ops::Range<u32>, sparse_max: usize) -> Sketch<Vec<u8>> {
-    let mut sketch = Sketch::new(EMPTY.to_vec()).unwrap();
+fn sketch_of(elements: std::ops::Range<u32>, sparse_max: usize) -> Sketch<Draft<'static>> {
+    let mut sketch = Sketch::new(Draft::copy_of(EMPTY)).unwrap();
     for element in elements {
         sketch
             .add(element.to_string().as_bytes(), sparse_max)
@@ -12,7 +12,7 @@ fn sketch_of(elements: std::ops::Range<u32>, sparse_max: usize) -> Sketch<Vec<u8
     sketch
 }
 
-fn ranks(sketch: &Sketch<Vec<u8>>) -> Vec<u8> {
+fn ranks(sketch: &Sketch<Draft>) -> Vec<u8> {
     Union::of(sketch).unwrap().ranks().collect()
 }
 
@@ -69,6 +69,27 @@ fn a_union_is_the_sketch_of_all_the_elements() {
 }
 
 #[test]
+fn a_merge_spells_what_raising_each_register_would() {
+    let mut rng = Rng::with_seed(4);
+    for _ in 0..200 {
+        let [mut merged, mut raised, mut other] = [(); 3].map(|()| sketch_of(0..0, 0));
+        for _ in 0..rng.usize(..80) {
+            let (index, rank) = (rng.usize(..60), rng.u8(1..3));
+            merged.raise(index, rank, 3000).unwrap();
+            raised.raise(index, rank, 3000).unwrap();
+            other.raise(rng.usize(..60), rng.u8(1..4), 3000).unwrap();
+        }
+        let mut union = Union::of(&merged).unwrap();
+        union.include(&other).unwrap();
+        merged.store(&union, 3000).unwrap();
+        for (index, rank) in union.ranks().enumerate().take(60) {
+            raised.raise(index, rank, 3000).unwrap();
+        }
+        assert_eq!(merged.body(), raised.body());
+    }
+}
+
+#[test]
 fn skipping_lands_on_a_run_whatever_the_bytes() {
     let mut rng = Rng::with_seed(2);
     for _ in 0..5000 {
@@ -92,14 +113,14 @@ fn damage_is_reported_or_harmless() {
     let mut rng = Rng::with_seed(3);
     let samples = [0, 50, 500, 3000].map(|len| sketch_of(0..len, 3000).0);
     for round in 0..600 {
-        let mut bytes = samples[round % samples.len()].clone();
+        let mut bytes = samples[round % samples.len()].as_ref().to_vec();
         let at = rng.usize(..bytes.len());
         match rng.u8(..3) {
             0 => bytes.truncate(at),
             1 => bytes[at] = rng.u8(..),
             _ => bytes[at..].fill(rng.u8(..)),
         }
-        let Ok(mut sketch) = Sketch::new(bytes) else {
+        let Ok(mut sketch) = Sketch::new(Draft::InPlace(&mut bytes)) else {
             continue;
         };
         let sound = sketch.count().is_ok();

@@ -2,11 +2,11 @@
 
 #![no_main]
 
-use baton::types::hyperloglog::{EMPTY, Sketch};
+use baton::types::hyperloglog::{Draft, EMPTY, Sketch};
 
 libfuzzer_sys::fuzz_target!(|input: (&[u8], &[u8])| {
     let (registers, elements) = input;
-    let mut sketch = Sketch::new([&EMPTY[..16], registers].concat()).unwrap();
+    let mut sketch = Sketch::new(Draft::Copy([&EMPTY[..16], registers].concat())).unwrap();
     let is_sound = sketch.count().is_ok();
     for element in elements.chunks(2) {
         assert!(sketch.add(element, 3000).is_ok() || !is_sound);
