@@ -1,7 +1,5 @@
 //! What the keyspace needs to know of a value that is not a plain string.
 
-use arrayvec::ArrayVec;
-
 use crate::util::memory::Mover;
 use crate::util::time::{Millis, NEVER};
 
@@ -63,23 +61,4 @@ pub trait Collection: Clone + Default + Send + Sync + 'static {
     fn due(&self) -> Millis {
         NEVER
     }
-}
-
-/// Yields `items`, having shown each burst of them to `prefetch`. The first bursts are short, for
-/// a caller that stops early.
-pub fn in_bursts<T>(
-    mut items: impl Iterator<Item = T>,
-    prefetch: impl Fn(&[T]),
-) -> impl Iterator<Item = T> {
-    const LONGEST: usize = 32;
-    let (mut burst, mut len) = (ArrayVec::<T, LONGEST>::new(), 2);
-    std::iter::from_fn(move || {
-        if burst.is_empty() {
-            len = LONGEST.min(2 * len);
-            burst.extend(items.by_ref().take(len));
-            prefetch(&burst);
-            burst.reverse();
-        }
-        burst.pop()
-    })
 }

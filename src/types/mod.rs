@@ -20,7 +20,7 @@ mod thin;
 
 pub use self::address::Address;
 pub use self::bloom::Bloom;
-pub use self::collection::{Collection, in_bursts};
+pub use self::collection::Collection;
 pub use self::compact::{Compact, Form};
 pub use self::hash::Hash;
 pub use self::list::List;

@@ -69,12 +69,20 @@ fn hincrby(db: &mut Db, mut args: Args, out: Reply) -> Result {
     let (key, name, increment) = (args.key()?, args.bytes()?, args.parse()?);
     let limits = limits(db);
     let mut hash = db.hash_slot(key, [name]).write_or_create::<Hash>()?;
-    let (old, deadline) = counter(&hash, name);
-    let old = parse_i64(old).ok_or(Error::new("ERR hash value is not an integer"))?;
+    let text = hash.value_mut(name);
+    let old = text.as_deref().map_or(Some(0), parse_i64);
+    let old = old.ok_or(Error::new("ERR hash value is not an integer"))?;
     let sum = old.checked_add(increment).ok_or(Error::OVERFLOW)?;
     let mut digits = itoa::Buffer::new();
     let value = digits.format(sum).as_bytes();
-    hash.insert(Field::new(name, value, deadline), limits);
+    match text {
+        Some(text) if text.len() == value.len() => text.copy_from_slice(value),
+        Some(_) => {
+            let (_, deadline) = counter(&hash, name);
+            hash.insert(Field::new(name, value, deadline), limits);
+        }
+        None => _ = hash.insert(Field::lasting(name, value), limits),
+    }
     changed(hash, Event::hash("hincrby"), [name]);
     out.value(sum)
 }

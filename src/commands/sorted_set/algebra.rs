@@ -3,13 +3,14 @@
 //! A result is gathered as members borrowed from the inputs, and sorted once. Only a `STORE`
 //! copies them, into a set that is built in one pass.
 
+use arrayvec::ArrayVec;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry::{Occupied, Vacant};
 
 use super::{build, limits, reply};
 use crate::commands::prelude::*;
 use crate::types::set::Member;
-use crate::types::{Form, Set, SortedSet, in_bursts, sorted_set};
+use crate::types::{Form, Set, SortedSet, sorted_set};
 use crate::util::hash::hash;
 
 commands! {
@@ -284,4 +285,23 @@ impl<'a> Inputs<'a> {
             .filter(|(member, _)| is_kept(member))
             .collect()
     }
+}
+
+/// Yields `items`, having shown each burst of them to `prefetch`. The first bursts are short, for
+/// a caller that stops early.
+fn in_bursts<T>(
+    mut items: impl Iterator<Item = T>,
+    prefetch: impl Fn(&[T]),
+) -> impl Iterator<Item = T> {
+    const LONGEST: usize = 32;
+    let (mut burst, mut len) = (ArrayVec::<T, LONGEST>::new(), 2);
+    std::iter::from_fn(move || {
+        if burst.is_empty() {
+            len = LONGEST.min(2 * len);
+            burst.extend(items.by_ref().take(len));
+            prefetch(&burst);
+            burst.reverse();
+        }
+        burst.pop()
+    })
 }

@@ -55,6 +55,12 @@ impl Big {
     }
 
     #[inline]
+    pub fn value_mut(&mut self, name: &[u8]) -> Option<&mut [u8]> {
+        let place = self.table.find(hash(name), Entry::named(name))?;
+        Some(self.table.at_mut(place).value_mut())
+    }
+
+    #[inline]
     pub fn insert(&mut self, field: Field) -> bool {
         let hash = hash(field.name);
         let found = self.table.find(hash, Entry::named(field.name));

@@ -52,6 +52,13 @@ impl Entry {
         self.0.defragment(mover);
     }
 
+    #[inline]
+    pub fn value_mut(&mut self) -> &mut [u8] {
+        let Field { name, value, .. } = self.field();
+        let (start, len) = (Prefix::of(name).len() + name.len(), value.len());
+        &mut self.0[start..][..len]
+    }
+
     /// Takes on the value and deadline of `field`, in place if they are the same size.
     #[inline]
     pub fn update(&mut self, field: Field) {
@@ -59,8 +66,7 @@ impl Entry {
         if self.field().value.len() != field.value.len() || self.0.is_marked() != is_timed {
             return *self = Self::new(field);
         }
-        let start = Prefix::of(field.name).len() + field.name.len();
-        self.0[start..][..field.value.len()].copy_from_slice(field.value);
+        self.value_mut().copy_from_slice(field.value);
         if is_timed {
             self.overwrite_deadline(field.deadline);
         }

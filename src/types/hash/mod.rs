@@ -89,6 +89,15 @@ impl Hash {
         }
     }
 
+    /// A value, to be overwritten with one that is as long.
+    #[inline]
+    pub fn value_mut(&mut self, name: &[u8]) -> Option<&mut [u8]> {
+        match self.0.get_mut() {
+            Form::Packed(bytes) => packed::value_mut(bytes, name),
+            Form::Big(big) => big.value_mut(name),
+        }
+    }
+
     /// Adds a field, or replaces its value and deadline. Returns whether it is new. Like a request,
     /// the name and the value must total less than 4 GiB.
     #[inline]

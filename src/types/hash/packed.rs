@@ -58,6 +58,12 @@ pub fn get<'a>(bytes: &'a Packed, name: &[u8]) -> Option<Field<'a>> {
     Some(find(bytes, name)?.field(bytes))
 }
 
+#[inline]
+pub fn value_mut<'a>(bytes: &'a mut Packed, name: &[u8]) -> Option<&'a mut [u8]> {
+    let value = find(bytes, name)?.value;
+    Some(&mut bytes[value])
+}
+
 /// Packs fields whose names are distinct.
 pub fn pack<'a>(fields: impl ExactSizeIterator<Item = Field<'a>> + Clone) -> Packed {
     let due = earliest(fields.clone());

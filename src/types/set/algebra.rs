@@ -5,10 +5,14 @@
 use hashbrown::HashSet;
 
 use super::{Limits, Member, Set, integers};
-use crate::types::{Collection, Packed, in_bursts};
+use crate::types::{Collection, Form, Packed};
+use crate::util::bytes::same;
+use crate::util::hash::hash;
 
 /// An operand *dwarfs* the others if it has this many times as many members as they all.
 const DWARFS: usize = 8;
+/// The most members that are looked up together.
+const BURST: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
@@ -57,7 +61,7 @@ impl Operation {
             return Outcome::Integers(self.apply_to_integers(blocks));
         }
         Outcome::Members(match self {
-            Self::Intersection(most) => sift(first, others, true).take(most).collect(),
+            Self::Intersection(most) => sift(first, others, true, most),
             Self::Union => union(sets),
             Self::Difference => difference(first, others),
         })
@@ -120,16 +124,56 @@ impl Operation {
     }
 }
 
-/// The members of `set` whose presence in each of the `others` is `wanted`.
-fn sift<'a>(set: &'a Set, others: &[&Set], wanted: bool) -> impl Iterator<Item = Member<'a>> {
-    let prefetch = |burst: &[Member]| {
-        let members = burst.iter().map(|member| &**member);
-        others
-            .first()
-            .inspect(|next| next.prefetch_elements(members));
-    };
-    in_bursts(set.iter(), prefetch)
-        .filter(move |member| others.iter().all(|other| other.contains(member) == wanted))
+/// Up to `most` members of `set` whose presence in each of the `others` is `wanted`.
+/// The first bursts are short, in case few are needed.
+fn sift<'a>(set: &'a Set, others: &[&Set], wanted: bool, most: usize) -> Vec<Member<'a>> {
+    let (mut found, mut members, mut burst) = (Vec::new(), set.iter(), 2);
+    loop {
+        let start = found.len();
+        burst = BURST.min(2 * burst);
+        members
+            .by_ref()
+            .take(burst)
+            .for_each(|member| found.push(member));
+        let is_last = found.len() < start + burst;
+        for other in others {
+            let kept = keep(&mut found[start..], other, wanted);
+            found.truncate(start + kept);
+        }
+        if is_last || found.len() >= most {
+            break;
+        }
+    }
+    found.truncate(most);
+    found
+}
+
+/// Moves to the front the members of a burst whose presence in `set` is `wanted`, and counts them.
+fn keep(burst: &mut [Member], set: &Set, wanted: bool) -> usize {
+    let mut is_present = [false; BURST];
+    if let Form::Big(table) = set.0.get() {
+        // Each round starts the cache misses of the next.
+        let (mut hashes, mut likely) = ([0; BURST], [None; BURST]);
+        for (at, member) in burst.iter().enumerate() {
+            hashes[at] = hash(member);
+            table.prefetch_slots(hashes[at], false);
+        }
+        for at in 0..burst.len() {
+            likely[at] = table.guess(hashes[at]).inspect(|item| item.prefetch());
+        }
+        for (at, member) in burst.iter().enumerate() {
+            is_present[at] =
+                likely[at].is_some_and(|item| same(item, member) || set.contains(member));
+        }
+    } else {
+        for (at, member) in burst.iter().enumerate() {
+            is_present[at] = set.contains(member);
+        }
+    }
+    (0..burst.len()).fold(0, |kept, at| {
+        burst[kept] = burst[at];
+        kept + usize::from(is_present[at] == wanted)
+    })
 }
 
 fn union<'a>(sets: &[&'a Set]) -> Vec<Member<'a>> {
@@ -141,7 +185,7 @@ fn union<'a>(sets: &[&'a Set]) -> Vec<Member<'a>> {
     // The largest set's own table tells which members it has.
     let (mut members, mut seen) = (Vec::from_iter(sets[at].iter()), HashSet::new());
     for set in all_but(sets, at) {
-        let new = sift(set, &sets[at..=at], false);
+        let new = sift(set, &sets[at..=at], false, usize::MAX).into_iter();
         members.extend(new.filter(|member| sets.len() == 2 || seen.insert(*member)));
     }
     members
@@ -151,7 +195,7 @@ fn difference<'a>(first: &'a Set, others: &[&'a Set]) -> Vec<Member<'a>> {
     let lookups = first.len().saturating_mul(others.len());
     let removals = others.iter().map(|set| set.len()).sum::<usize>();
     if lookups / 2 <= first.len() + removals && first.len() < DWARFS * removals {
-        return sift(first, others, false).collect();
+        return sift(first, others, false, usize::MAX);
     }
     // Small sets: reading each once beats asking each about every member.
     let taken: HashSet<_> = others.iter().flat_map(|set| set.iter()).collect();
