@@ -102,7 +102,7 @@ fn sort<const MAY_STORE: bool>(db: &mut Db, mut args: Args, out: Reply) -> Resul
     let mut values = Copies::default();
     lookups.for_each(|(get, element)| values.push(get.look_up(db, element).unwrap_or_default()));
     let mut list = List::default();
-    list.append(&values.all(), db.config().into());
+    list.append(values.all().into_iter(), db.config().into());
     db.store(Key::new(destination), list, Event::list("sortstore"));
     out.value(len)
 }

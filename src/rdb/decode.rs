@@ -5,6 +5,7 @@ use super::error::ensure;
 use super::input::{Input, MAX_STRING_LEN, Source, Text};
 use super::record::{Head, error_in};
 use super::skip::each;
+use super::texts::Texts;
 use super::{Batch, Cause, Error, Loaded, Result, Version, bloom, legacy, listpack, stream};
 use crate::config::Config;
 use crate::shard::{Entry, Stored};
@@ -91,8 +92,8 @@ impl Decoder {
             return self.collection(input, value_type, key, deadline);
         }
         Ok(Some(match input.string()? {
-            Text::Direct(value) => Entry::string(key, &value, deadline),
             Text::Inflated(value) => Entry::owned_string(key, value, deadline),
+            value => Entry::string(key, &value, deadline),
         }))
     }
 
@@ -114,8 +115,11 @@ impl Decoder {
                 entry(key, self.list(input, stored)?, deadline)
             }
             Set | SetIntset | SetListpack => entry(key, self.set(input, stored)?, deadline),
-            SortedSet | SortedSetOfText | SortedSetZiplist | SortedSetListpack => {
-                entry(key, self.sorted_set(input, stored)?, deadline)
+            SortedSet | SortedSetOfText => {
+                entry(key, self.plain_sorted_set(input, stored)?, deadline)
+            }
+            SortedSetZiplist | SortedSetListpack => {
+                entry(key, self.packed_sorted_set(input, stored)?, deadline)
             }
             Hash | DraftTimedHash | TimedHash | ValkeyTimedHash => {
                 entry(key, self.plain_hash(input, stored)?, deadline)
@@ -136,8 +140,8 @@ impl Decoder {
         let mut push_node = |input: &mut Input, is_packed: bool| {
             let node = input.string()?;
             match is_packed {
-                true => list.append(&texts(stored, &node)?, self.list),
-                false => list.append(&[node], self.list),
+                true => list.append(Texts::of(&unpack(stored, &node)?).iter(), self.list),
+                false => list.append([&*node].into_iter(), self.list),
             }
             Ok(())
         };
@@ -152,7 +156,7 @@ impl Decoder {
                 let count = input.length()?;
                 for done in (0..count).step_by(LIST_RUN) {
                     let run = (count - done).min(LIST_RUN as u64);
-                    list.append(&input.several(run, Input::string)?, self.list);
+                    list.append(Texts::several(input, run)?.iter(), self.list);
                 }
             }
         }
@@ -165,36 +169,45 @@ impl Decoder {
             return Ok(Set::from_integers(&integers, self.set));
         }
         let packed;
-        let members: Vec<Text> = if stored == Type::Set {
-            input.list(Input::string)?
+        let members = if stored == Type::Set {
+            let count = input.length()?;
+            Texts::several(input, count)?
         } else {
             packed = input.string()?;
-            texts(stored, &packed)?
+            Texts::of(&unpack(stored, &packed)?)
         };
-        Set::from_members(members.iter().map(|member| &**member), self.set)
-            .ok_or(Cause::Damaged("a set repeats a member"))
+        Set::from_members(members.iter(), self.set).ok_or(Cause::Damaged("a set repeats a member"))
     }
 
-    fn sorted_set(&self, input: &mut Input, stored: Type) -> Result<SortedSet> {
-        let packed;
-        let mut entries = Vec::new();
-        if matches!(stored, Type::SortedSet | Type::SortedSetOfText) {
-            entries = input.list(|input| Ok((input.string()?, score(input, stored)?)))?;
-        } else {
-            packed = input.string()?;
-            let elements = unpack(stored, &packed)?;
-            entries.reserve(elements.len() / 2);
-            for element in tuples(&elements, 2)? {
-                let score = match element[1] {
-                    Value::Int(score) => score as f64,
-                    Value::Bytes(text) => parse_score(text)?,
-                };
-                entries.push((element[0].into(), score));
-            }
+    fn plain_sorted_set(&self, input: &mut Input, stored: Type) -> Result<SortedSet> {
+        let count = input.length()?;
+        let mut members = Texts::expecting(count);
+        let scores = input.several(count, |input| {
+            members.read(input)?;
+            score(input, stored)
+        })?;
+        self.sorted_set(&members, scores)
+    }
+
+    fn packed_sorted_set(&self, input: &mut Input, stored: Type) -> Result<SortedSet> {
+        let packed = input.string()?;
+        let elements = unpack(stored, &packed)?;
+        let mut members = Texts::expecting(elements.len() as u64 / 2);
+        let mut scores = Vec::with_capacity(elements.len() / 2);
+        for entry in tuples(&elements, 2)? {
+            members.push(entry[0]);
+            scores.push(match entry[1] {
+                Value::Int(score) => score as f64,
+                Value::Bytes(text) => parse_score(text)?,
+            });
         }
-        let has_nan = entries.iter().any(|(_, score)| score.is_nan());
+        self.sorted_set(&members, scores)
+    }
+
+    fn sorted_set(&self, members: &Texts, scores: Vec<f64>) -> Result<SortedSet> {
+        let has_nan = scores.iter().any(|score| score.is_nan());
         ensure(!has_nan, "a score is not a number")?;
-        SortedSet::from_entries(entries, self.sorted_set)
+        SortedSet::from_entries(members.iter().zip(scores).collect(), self.sorted_set)
             .ok_or(Cause::Damaged("a sorted set repeats a member"))
     }
 
@@ -204,21 +217,24 @@ impl Decoder {
             Type::TimedHash => i128::from(input.time()?) - 1,
             _ => 0,
         };
-        let fields = input.list(|input| {
+        let count = input.length()?;
+        let mut texts = Texts::expecting(count.saturating_mul(2));
+        let deadlines = input.several(count, |input| {
             let mut deadline = NEVER;
             if matches!(stored, Type::TimedHash | Type::DraftTimedHash) {
                 deadline = field_deadline(epoch, input.length()?.into())?;
             }
-            let (name, value) = (input.string()?, input.string()?);
+            texts.read(input)?;
+            texts.read(input)?;
             if stored == Type::ValkeyTimedHash {
                 deadline = match input.time()? {
                     -1 => NEVER,
                     time => time.clamp(1, MAX_FIELD_DEADLINE),
                 };
             }
-            Ok((name, value, deadline))
+            Ok(deadline)
         })?;
-        self.hash(&fields)
+        self.hash(&texts, &deadlines)
     }
 
     fn packed_hash(&self, input: &mut Input, stored: Type) -> Result<Hash> {
@@ -231,24 +247,24 @@ impl Decoder {
         );
         let packed = input.string()?;
         let elements = unpack(stored, &packed)?;
-        let mut fields = Vec::with_capacity(elements.len() / 2);
+        let mut texts = Texts::expecting(elements.len() as u64);
+        let mut deadlines = Vec::with_capacity(elements.len() / 2);
         for field in tuples(&elements, 2 + usize::from(is_timed))? {
             let deadline = match field.get(2) {
                 None => NEVER,
                 Some(&Value::Int(time)) => field_deadline(0, time.into())?,
                 Some(Value::Bytes(_)) => Err(Cause::Damaged("a field's deadline is not a number"))?,
             };
-            fields.push((field[0].into(), field[1].into(), deadline));
+            texts.push(field[0]);
+            texts.push(field[1]);
+            deadlines.push(deadline);
         }
-        self.hash(&fields)
+        self.hash(&texts, &deadlines)
     }
 
-    fn hash(&self, fields: &[(Text, Text, Millis)]) -> Result<Hash> {
-        let fields = fields.iter().map(|(name, value, deadline)| Field {
-            name,
-            value,
-            deadline: *deadline,
-        });
+    fn hash(&self, texts: &Texts, deadlines: &[Millis]) -> Result<Hash> {
+        let fields = texts.pairs().zip(deadlines);
+        let fields = fields.map(|((name, value), &deadline)| Field::new(name, value, deadline));
         let fits = |field: Field| field.name.len() + field.value.len() <= MAX_STRING_LEN;
         ensure(fields.clone().all(fits), "a field has 4 GiB or more")?;
         Hash::from_fields(fields, self.hash).ok_or(Cause::Damaged("a hash repeats a field"))
@@ -263,10 +279,6 @@ fn unpack(stored: Type, bytes: &[u8]) -> Result<Vec<Value<'_>>> {
         ListZiplist | ListOfZiplists | SortedSetZiplist | HashZiplist => legacy::ziplist(bytes),
         _ => listpack::parse(bytes),
     }
-}
-
-fn texts(stored: Type, bytes: &[u8]) -> Result<Vec<Text<'_>>> {
-    Ok(unpack(stored, bytes)?.into_iter().map(Text::from).collect())
 }
 
 fn tuples<T>(elements: &[T], width: usize) -> Result<impl Iterator<Item = &[T]>> {

@@ -11,7 +11,6 @@ use super::code::prefix;
 use super::error::ensure;
 use super::{Cause, Result, lzf};
 use crate::types::set::Member;
-use crate::types::stream::Value;
 use crate::util::time::Millis;
 
 /// No request can bring more than this, so no value has room for it.
@@ -57,7 +56,7 @@ pub trait Source: Sized {
         finish_length(self, first)
     }
 
-    #[inline]
+    #[inline(always)]
     fn skip_string(&mut self) -> Result<()> {
         match string_head(self)? {
             Stored::Integer(_) => Ok(()),
@@ -143,11 +142,22 @@ impl<'a> Input<'a> {
         Ok(items)
     }
 
+    /// The next string, if it is of the commonest kind: plain, and with its length in one byte.
+    #[inline(always)]
+    pub fn short_string(&mut self) -> Option<&'a [u8]> {
+        let [len @ ..prefix::BITS_14, rest @ ..] = self.0 else {
+            return None;
+        };
+        let text;
+        (text, self.0) = rest.split_at_checked(usize::from(*len))?;
+        Some(text)
+    }
+
     #[inline]
     pub fn string(&mut self) -> Result<Text<'a>> {
         Ok(match string_head(self)? {
-            Stored::Plain(len) => Value::Bytes(self.bytes(len)?).into(),
-            Stored::Integer(integer) => Value::Int(integer).into(),
+            Stored::Plain(len) => Text::Borrowed(self.bytes(len)?),
+            Stored::Integer(integer) => Text::Digits(integer.into()),
             Stored::Compressed { stored_len, len } => {
                 Text::Inflated(lzf::decompress(self.bytes(stored_len)?, len)?)
             }
@@ -157,18 +167,9 @@ impl<'a> Input<'a> {
 
 /// A string as a client would see it. Only one that was compressed takes an allocation.
 pub enum Text<'a> {
-    Direct(Member<'a>),
+    Borrowed(&'a [u8]),
+    Digits(Member<'static>),
     Inflated(Vec<u8>),
-}
-
-impl<'a> From<Value<'a>> for Text<'a> {
-    #[inline]
-    fn from(value: Value<'a>) -> Self {
-        Self::Direct(match value {
-            Value::Bytes(bytes) => Member::Text(bytes),
-            Value::Int(integer) => integer.into(),
-        })
-    }
 }
 
 impl Deref for Text<'_> {
@@ -177,15 +178,9 @@ impl Deref for Text<'_> {
     #[inline]
     fn deref(&self) -> &[u8] {
         match self {
-            Self::Direct(text) => text,
+            Self::Borrowed(text) => text,
+            Self::Digits(text) => text,
             Self::Inflated(text) => text,
         }
-    }
-}
-
-impl AsRef<[u8]> for Text<'_> {
-    #[inline]
-    fn as_ref(&self) -> &[u8] {
-        self
     }
 }

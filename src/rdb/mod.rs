@@ -35,6 +35,7 @@ mod skip;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod texts;
 
 pub use bloom::{bloom_from_header, bloom_header};
 pub use checksum::Checksum;

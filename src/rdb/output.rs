@@ -12,8 +12,8 @@ use crate::util::number::parse_i64;
 use crate::util::time::Millis;
 
 const PIECE: usize = 128 << 10;
-/// Shorter strings are not worth compressing.
-const MIN_COMPRESSED: usize = 21;
+/// A shorter string seldom repeats itself, and trying takes as long as the rest of saving its key.
+const MIN_COMPRESSED: usize = 64;
 /// The length of `i32::MIN` in decimal.
 const MAX_DIGITS: usize = 11;
 

@@ -9,7 +9,9 @@
 
 use std::ops::Deref;
 
-use crate::util::bytes::same;
+use smallvec::SmallVec;
+
+use crate::util::hash::hash;
 
 /// However high the limits are set, a packed collection grows no further than this.
 pub const MAX_PACKED_BYTES: usize = 1 << 30;
@@ -54,7 +56,7 @@ impl Deref for Prefix {
 }
 
 /// Where a packed collection is put together, to be allocated once.
-pub type Scratch = smallvec::SmallVec<[u8; 1024]>;
+pub type Scratch = SmallVec<[u8; 1024]>;
 
 /// Whether elements may be packed, given the longest string of each.
 pub fn fit_packed(mut lens: impl Iterator<Item = usize>, longest: usize) -> bool {
@@ -64,15 +66,22 @@ pub fn fit_packed(mut lens: impl Iterator<Item = usize>, longest: usize) -> bool
         .is_some_and(|total| total <= MAX_PACKED_BYTES)
 }
 
-pub fn are_distinct<'a>(mut texts: impl ExactSizeIterator<Item = &'a [u8]> + Clone) -> bool {
-    if texts.len() > 12 {
-        let mut seen = hashbrown::HashSet::with_capacity(texts.len());
-        return texts.all(|text| seen.insert(text));
-    }
-    while let Some(text) = texts.next() {
-        if texts.clone().any(|later| same(text, later)) {
-            return false;
+/// Only texts whose hashes agree are compared, so the table holds nothing but hashes.
+pub fn are_distinct<'a>(texts: impl ExactSizeIterator<Item = &'a [u8]> + Clone) -> bool {
+    const FREE: u32 = 0;
+    let mask = (4 * texts.len()).next_power_of_two() - 1;
+    let mut seen = SmallVec::<[u32; 512]>::from_elem(FREE, mask + 1);
+    let seen = &mut seen[..];
+    texts.clone().enumerate().all(|(index, text)| {
+        let hash = hash(text);
+        let (mut at, print) = (hash as usize & mask, (hash >> 32) as u32 | 1);
+        while seen[at] != FREE {
+            if seen[at] == print && texts.clone().take(index).any(|earlier| earlier == text) {
+                return false;
+            }
+            at = (at + 1) & mask;
         }
-    }
-    true
+        seen[at] = print;
+        true
+    })
 }

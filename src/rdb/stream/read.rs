@@ -3,8 +3,9 @@
 use super::{DELETED, SHARES_NAMES, UNKNOWN};
 use crate::rdb::code::Type;
 use crate::rdb::error::ensure;
-use crate::rdb::input::{Input, Source, Text};
+use crate::rdb::input::{Input, Source};
 use crate::rdb::skip::each;
+use crate::rdb::texts::Texts;
 use crate::rdb::{Cause, Result, listpack};
 use crate::types::stream::{Counters, Group, Id, Log, NodeLimits, Producers, Refusal};
 use crate::types::stream::{Value, Window};
@@ -58,16 +59,12 @@ fn node(stream: &mut Stream, base: Id, bytes: &[u8]) -> Result<()> {
     let elements = listpack::parse(bytes)?;
     let mut rest = Elements(&elements);
     let (live, deleted, shared_count) = (rest.count()?, rest.count()?, rest.count()?);
-    let shared: Vec<Text> = rest
-        .take(shared_count)?
-        .iter()
-        .map(|&name| name.into())
-        .collect();
+    let shared = Texts::of(rest.take(shared_count)?);
     ensure(rest.integer()? == 0 && live > 0, BAD_NODE)?;
     let shared_len: usize = shared.iter().map(|name| name.len()).sum();
     let mut budget = bytes.len() * MAX_GROWTH;
 
-    let (mut live_seen, mut deleted_seen, mut texts) = (0, 0, Vec::<Text>::new());
+    let (mut live_seen, mut deleted_seen, mut texts) = (0, 0, Texts::default());
     while !rest.0.is_empty() {
         let before = rest.0.len();
         let flags = rest.integer()?;
@@ -90,7 +87,7 @@ fn node(stream: &mut Stream, base: Id, bytes: &[u8]) -> Result<()> {
         }
 
         texts.clear();
-        texts.extend(fields.iter().map(|&field| Text::from(field)));
+        fields.iter().for_each(|&field| texts.push(field));
         // The first entry closes the node before it, and the others join it.
         let limits = NodeLimits {
             entries: usize::from(live_seen == 0),
@@ -100,11 +97,9 @@ fn node(stream: &mut Stream, base: Id, bytes: &[u8]) -> Result<()> {
             budget = (budget.checked_sub(shared_len)).ok_or(Cause::Unsupported(
                 "a stream node that grows over 1024-fold",
             ))?;
-            let pairs = shared.iter().zip(&texts);
-            stream.append(id, pairs.map(|(name, value)| (&**name, &**value)), limits)
+            stream.append(id, shared.iter().zip(texts.iter()), limits)
         } else {
-            let pairs = texts.as_chunks().0.iter();
-            stream.append(id, pairs.map(|[name, value]| (&**name, &**value)), limits)
+            stream.append(id, texts.pairs(), limits)
         };
         appended.map_err(|refusal| match refusal {
             Refusal::TooLarge => Cause::Damaged("a stream's entry has over 1 GiB"),

@@ -27,7 +27,10 @@ pub const MAX_BYTES: usize = 8192 - HEADER;
 pub struct Chunk {
     block: Arc<[u8]>,
     window: Range<usize>,
-    count: usize,
+    count: u32,
+    /// See [`Run`].
+    first: u8,
+    last: u8,
 }
 
 impl Chunk {
@@ -36,7 +39,9 @@ impl Chunk {
         Self {
             block: Arc::from(run.bytes),
             window: 0..run.bytes.len(),
-            count: run.count,
+            count: run.count as u32,
+            first: run.first,
+            last: run.last,
         }
     }
 
@@ -49,13 +54,15 @@ impl Chunk {
             block,
             window: edge..edge,
             count: 0,
+            first: element::mark(element),
+            last: element::mark(element),
         };
         chunk.push(end, element);
         chunk
     }
 
     pub fn count(&self) -> usize {
-        self.count
+        self.count as usize
     }
 
     /// The bytes in use.
@@ -75,7 +82,9 @@ impl Chunk {
     pub fn run(&self) -> Run<'_> {
         Run {
             bytes: &self.block[self.window.clone()],
-            count: self.count,
+            count: self.count(),
+            first: self.first,
+            last: self.last,
         }
     }
 
@@ -91,26 +100,40 @@ impl Chunk {
     /// Adds an element for which there is room.
     #[inline]
     pub fn push(&mut self, end: End, element: &[u8]) {
-        let size = element::size(element);
-        let start = match end {
-            End::Front => self.window.start - size,
-            End::Back => self.window.end,
-        };
-        self.write(start, element);
-        self.window = self.window.start.min(start)..self.window.end.max(start + size);
+        let (size, mark) = (element::size(element), element::mark(element));
+        let block = unique(&mut self.block);
+        match end {
+            End::Front => {
+                self.window.start -= size;
+                element::write(element, self.first, &mut block[self.window.start..]);
+                self.first = mark;
+            }
+            End::Back => {
+                if let Some(link) = block[self.window.clone()].last_mut() {
+                    *link = self.last ^ mark;
+                }
+                element::write(element, 0, &mut block[self.window.end..]);
+                (self.window.end, self.last) = (self.window.end + size, mark);
+            }
+        }
         self.count += 1;
     }
 
     /// Writes `element` over one that is as long, `offset` bytes into the run.
     pub fn overwrite(&mut self, offset: usize, element: &[u8]) {
-        self.write(self.window.start + offset, element);
+        let room = &mut unique(&mut self.block)[self.window.start + offset..];
+        let next = room[element::size(element) - 1] ^ element::mark(element);
+        element::write(element, next, room);
     }
 
     /// Keeps only the elements at `indexes`.
     #[inline]
     pub fn narrow(&mut self, indexes: Range<usize>) {
-        let (span, start) = (self.run().span(indexes.clone()), self.window.start);
-        (self.window, self.count) = (start + span.start..start + span.end, indexes.len());
+        let [before, kept, _] = self.run().around(indexes);
+        let start = self.window.start + before.bytes.len();
+        let window = start..start + kept.bytes.len();
+        (self.count, self.first, self.last) = (kept.count as u32, kept.first, kept.last);
+        self.window = window;
     }
 
     /// Gives back the room if there is much of it, for a chunk that is no longer at an end.
@@ -119,13 +142,13 @@ impl Chunk {
             *self = Self::new(self.run());
         }
     }
+}
 
-    #[inline]
-    fn write(&mut self, start: usize, element: &[u8]) {
-        if !self.block.is_unique() {
-            self.block = Arc::from(&*self.block);
-        }
-        let block = Arc::get_mut(&mut self.block).expect("the only reference");
-        element::write(element, &mut block[start..]);
+/// The block, copied first if it is shared.
+#[inline]
+fn unique(block: &mut Arc<[u8]>) -> &mut [u8] {
+    if !block.is_unique() {
+        *block = Arc::from(&**block);
     }
+    Arc::get_mut(block).expect("the only reference")
 }

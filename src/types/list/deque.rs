@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::chunk::{Chunk, MAX_BYTES};
-use super::element::{self, Run};
+use super::element::{self, Run, RunBuffer};
 use super::{End, Iter, Limit};
 use crate::util::memory::Mover;
 
@@ -122,24 +122,17 @@ impl Deque {
     /// Puts `element` in place of the `replaced` elements at `index`: none or one.
     pub fn splice(&mut self, index: usize, replaced: usize, element: &[u8]) {
         let (at, index) = self.locate(index);
-        let span = self.chunks[at].run().span(index..index + replaced);
-        if span.len() == element::size(element) {
-            return self.chunks[at].overwrite(span.start, element);
+        let [before, old, after] = self.chunks[at].run().around(index..index + replaced);
+        if old.bytes.len() == element::size(element) {
+            let offset = before.bytes.len();
+            return self.chunks[at].overwrite(offset, element);
         }
-        let old = self.chunks[at].clone();
-        let run = old.run();
-        let mut bytes = Vec::with_capacity(old.size() + element::size(element));
-        bytes.extend(&run.bytes[..span.start]);
-        element::encode(element, |parts| {
-            parts.iter().for_each(|part| bytes.extend(*part))
-        });
-        bytes.extend(&run.bytes[span.end..]);
-        let new = Run {
-            bytes: &bytes,
-            count: run.count + 1 - replaced,
-        };
+        let mut new = RunBuffer::with_capacity(self.chunks[at].size() + element::size(element));
+        new.append(before);
+        new.push(element);
+        new.append(after);
         self.len += 1 - replaced;
-        let (first, rest) = split(new);
+        let (first, rest) = split(new.run());
         self.chunks[at] = Chunk::new(first);
         let added = self.insert_run(at + 1, rest);
         self.merge_small(at..at + 1 + added);
@@ -152,13 +145,10 @@ impl Deque {
         while left > 0 {
             let chunk = &mut self.chunks[at];
             let end = chunk.count().min(start + left);
-            let (bytes, count) = chunk.run().without(unwanted, start..end);
-            if count < chunk.count() {
-                self.len -= chunk.count() - count;
-                *chunk = Chunk::new(Run {
-                    bytes: &bytes,
-                    count,
-                });
+            let kept = chunk.run().without(unwanted, start..end);
+            if kept.run().count < chunk.count() {
+                self.len -= chunk.count() - kept.run().count;
+                *chunk = Chunk::new(kept.run());
             }
             (at, left, start) = (at + 1, left - (end - start), 0);
         }
@@ -237,9 +227,10 @@ impl Deque {
             match previous {
                 _ if chunk.count == 0 => {}
                 Some(run) if run.bytes.len() + chunk.bytes.len() <= MAX_BYTES / 2 => {
-                    let (bytes, count) =
-                        (&[run.bytes, chunk.bytes].concat(), run.count + chunk.count);
-                    self.chunks[kept - 1] = Chunk::new(Run { bytes, count });
+                    let mut both = RunBuffer::with_capacity(MAX_BYTES / 2);
+                    both.append(run);
+                    both.append(chunk);
+                    self.chunks[kept - 1] = Chunk::new(both.run());
                 }
                 _ => {
                     self.chunks.swap(kept, at);
@@ -262,6 +253,5 @@ fn split(run: Run) -> (Run, Run) {
         size += element::size(element);
         size <= MAX_BYTES / 2
     });
-    let count = fitting.count().max(1);
-    (run.range(0..count), run.range(count..run.count))
+    run.split_at(fitting.count().max(1))
 }

@@ -1,10 +1,14 @@
-//! How a list's elements lie in memory: each between two copies of its length, so that a run of
-//! them reads as easily from either end.
+//! How a list's elements lie in memory: end to end, with one byte after each, and yet as easy to
+//! read from either end.
 //!
 //! ```text
-//! [length: 1 byte][bytes][length: 1 byte]                    below 255 bytes
-//! [255][length: 8 bytes][bytes][length: 8 bytes][255]        otherwise
+//! [bytes][link]                                         below 255 bytes
+//! [length: 8 bytes][bytes][length: 8 bytes][link]       otherwise
 //! ```
+//!
+//! An element's *mark* is its length, or 255 if that is more. A link is the XOR of the marks on its
+//! two sides, so whoever knows one of them learns the other. A [`Run`] knows its outermost marks.
+//! Its last link leads nowhere, and may be anything.
 
 use std::ops::Range;
 
@@ -13,34 +17,33 @@ use crate::util::bytes::same;
 const LONG: u8 = u8::MAX;
 const LONG_LEN: usize = size_of::<usize>();
 
-/// The bytes on each side of an element of `len` bytes.
 #[inline]
-fn margin(len: usize) -> usize {
-    if len < LONG.into() { 1 } else { 1 + LONG_LEN }
+pub fn mark(element: &[u8]) -> u8 {
+    element.len().min(LONG.into()) as u8
 }
 
 /// The bytes that `element` takes in a run.
 #[inline]
 pub fn size(element: &[u8]) -> usize {
-    element.len() + 2 * margin(element.len())
+    element.len() + usize::from(mark(element) == LONG) * 2 * LONG_LEN + 1
 }
 
-/// Lends `write` the parts that, joined, are `element` in a run.
+/// Lends `write` the parts that, joined, are `element` in a run, before one whose mark is `next`.
 #[inline]
-pub fn encode<R>(element: &[u8], write: impl FnOnce(&[&[u8]]) -> R) -> R {
-    if margin(element.len()) == 1 {
-        let len = [element.len() as u8];
-        write(&[&len, element, &len])
-    } else {
+pub fn encode<R>(element: &[u8], next: u8, write: impl FnOnce(&[&[u8]]) -> R) -> R {
+    let link = [mark(element) ^ next];
+    if mark(element) == LONG {
         let len = element.len().to_ne_bytes();
-        write(&[&[LONG], &len, element, &len, &[LONG]])
+        write(&[&len, element, &len, &link])
+    } else {
+        write(&[element, &link])
     }
 }
 
-/// Writes `element` at the start of `room`.
+/// Writes `element` at the start of `room`, likewise.
 #[inline]
-pub fn write(element: &[u8], room: &mut [u8]) {
-    encode(element, |parts| {
+pub fn write(element: &[u8], next: u8, room: &mut [u8]) {
+    encode(element, next, |parts| {
         parts.iter().fold(0, |at, part| {
             room[at..at + part.len()].copy_from_slice(part);
             at + part.len()
@@ -53,57 +56,54 @@ pub fn write(element: &[u8], room: &mut [u8]) {
 pub struct Run<'a> {
     pub bytes: &'a [u8],
     pub count: usize,
+    /// The marks of the first and the last element, if there are any.
+    pub first: u8,
+    pub last: u8,
 }
 
 impl Run<'_> {
-    /// Where the elements at `indexes` lie. Each edge is found from the nearest known place.
-    #[inline]
-    pub fn span(self, indexes: Range<usize>) -> Range<usize> {
-        let start = self.offset(indexes.start);
-        let rest = Run {
-            bytes: &self.bytes[start..],
-            count: self.count - indexes.start,
-        };
-        start..start + rest.offset(indexes.len())
+    /// The elements before `indexes`, at them, and after them. Each edge is found from the nearest
+    /// known place.
+    #[inline(always)]
+    pub fn around(self, indexes: Range<usize>) -> [Self; 3] {
+        let (before, rest) = self.split_at(indexes.start);
+        let (within, after) = rest.split_at(indexes.len());
+        [before, within, after]
     }
 
     #[inline]
     pub fn range(self, indexes: Range<usize>) -> Self {
-        Self {
-            count: indexes.len(),
-            bytes: &self.bytes[self.span(indexes)],
-        }
+        self.around(indexes)[1]
     }
 
-    /// The bytes of the run without the elements at `indexes` that equal `unwanted`, and their count.
-    pub fn without(self, unwanted: &[u8], indexes: Range<usize>) -> (Vec<u8>, usize) {
-        let span = self.span(indexes.clone());
-        let (mut kept, mut count) = (Vec::with_capacity(self.bytes.len()), self.count);
-        let (mut copied, mut at) = (0, span.start);
-        for element in (Run {
-            bytes: &self.bytes[span],
-            count: indexes.len(),
-        }) {
-            if same(element, unwanted) {
-                kept.extend(&self.bytes[copied..at]);
-                (copied, count) = (at + size(element), count - 1);
-            }
-            at += size(element);
-        }
-        kept.extend(&self.bytes[copied..]);
-        (kept, count)
+    /// All but the elements at `indexes` that equal `unwanted`.
+    pub fn without(self, unwanted: &[u8], indexes: Range<usize>) -> RunBuffer {
+        let [before, within, after] = self.around(indexes);
+        let mut kept = RunBuffer::with_capacity(self.bytes.len());
+        kept.append(before);
+        within
+            .filter(|element| !same(element, unwanted))
+            .for_each(|element| kept.push(element));
+        kept.append(after);
+        kept
     }
 
-    #[inline]
-    fn offset(mut self, index: usize) -> usize {
-        let (total, after) = (self.bytes.len(), self.count - index);
-        if index <= after {
-            self.by_ref().take(index).for_each(drop);
-            total - self.bytes.len()
+    #[inline(always)]
+    pub fn split_at(self, index: usize) -> (Self, Self) {
+        let (mut head, mut tail) = (self, self);
+        let link_before = |cut: usize| self.bytes[..cut].last().map_or(0, |&link| link);
+        if index <= self.count - index {
+            (0..index).for_each(|_| _ = tail.next());
+            let cut = self.bytes.len() - tail.bytes.len();
+            (head.bytes, head.count) = (&self.bytes[..cut], index);
+            head.last = tail.first ^ link_before(cut);
         } else {
-            self.by_ref().rev().take(after).for_each(drop);
-            self.bytes.len()
+            (index..self.count).for_each(|_| _ = head.next_back());
+            let cut = head.bytes.len();
+            (tail.bytes, tail.count) = (&self.bytes[cut..], self.count - index);
+            tail.first = head.last ^ link_before(cut);
         }
+        (head, tail)
     }
 }
 
@@ -112,24 +112,87 @@ impl<'a> Iterator for Run<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<&'a [u8]> {
-        let (len, margin) = match self.bytes.split_first()? {
-            (&LONG, rest) => (usize::from_ne_bytes(*rest.first_chunk()?), 1 + LONG_LEN),
-            (&len, _) => (len.into(), 1),
+        let (element, rest) = match self.first {
+            LONG => {
+                std::hint::cold_path();
+                let (len, rest) = self.bytes.split_first_chunk()?;
+                let (element, rest) = rest.split_at(usize::from_ne_bytes(*len));
+                (element, &rest[LONG_LEN..])
+            }
+            len => self.bytes.split_at_checked(len.into())?,
         };
-        self.count -= 1;
-        Some(&self.bytes.split_off(..len + 2 * margin)?[margin..margin + len])
+        let (link, rest) = rest.split_first()?;
+        (self.bytes, self.count, self.first) = (rest, self.count - 1, self.first ^ link);
+        Some(element)
     }
 }
 
 impl<'a> DoubleEndedIterator for Run<'a> {
     #[inline]
     fn next_back(&mut self) -> Option<&'a [u8]> {
-        let (len, margin) = match self.bytes.split_last()? {
-            (&LONG, rest) => (usize::from_ne_bytes(*rest.last_chunk()?), 1 + LONG_LEN),
-            (&len, _) => (len.into(), 1),
+        let (_, rest) = self.bytes.split_last()?;
+        let (rest, element) = match self.last {
+            LONG => {
+                std::hint::cold_path();
+                let (rest, len) = rest.split_last_chunk()?;
+                let (rest, element) = rest.split_at(rest.len() - usize::from_ne_bytes(*len));
+                (&rest[..rest.len() - LONG_LEN], element)
+            }
+            len => rest.split_at(rest.len() - usize::from(len)),
         };
-        self.count -= 1;
-        let start = self.bytes.len() - len - 2 * margin;
-        Some(&self.bytes.split_off(start..)?[margin..margin + len])
+        self.last ^= rest.last().map_or(0, |&link| link);
+        (self.bytes, self.count) = (rest, self.count - 1);
+        Some(element)
+    }
+}
+
+/// A run that is being put together.
+#[derive(Default)]
+pub struct RunBuffer {
+    bytes: Vec<u8>,
+    count: usize,
+    first: u8,
+    last: u8,
+}
+
+impl RunBuffer {
+    pub fn with_capacity(size: usize) -> Self {
+        Self {
+            bytes: Vec::with_capacity(size),
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, element: &[u8]) {
+        self.link(mark(element), mark(element), 1);
+        encode(element, 0, |parts| {
+            parts.iter().for_each(|part| self.bytes.extend(*part));
+        });
+    }
+
+    pub fn append(&mut self, run: Run) {
+        if run.count > 0 {
+            self.link(run.first, run.last, run.count);
+            self.bytes.extend(run.bytes);
+        }
+    }
+
+    pub fn run(&self) -> Run<'_> {
+        Run {
+            bytes: &self.bytes,
+            count: self.count,
+            first: self.first,
+            last: self.last,
+        }
+    }
+
+    #[inline]
+    fn link(&mut self, first: u8, last: u8, count: usize) {
+        match self.bytes.last_mut() {
+            Some(link) => *link = self.last ^ first,
+            None => self.first = first,
+        }
+        (self.last, self.count) = (last, self.count + count);
     }
 }

@@ -17,7 +17,7 @@ use std::ops::Range;
 
 use self::chunk::Chunk;
 use self::deque::Deque;
-use self::element::Run;
+use self::element::{Run, RunBuffer};
 use self::small::run;
 use super::{Collection, Compact, Form};
 use crate::util::bytes::same;
@@ -53,8 +53,10 @@ impl End {
 pub struct Limit(pub i64);
 
 impl Limit {
+    /// Redis spends a byte more on each element, and clients can see where it converts.
     #[inline]
-    fn admits(self, count: usize, bytes: usize) -> bool {
+    fn admits(self, count: usize, size: usize) -> bool {
+        let bytes = size + count;
         match usize::try_from(self.0) {
             Ok(most) => count <= most.max(1) && bytes <= 8192,
             Err(_) => bytes <= 2048 << self.0.unsigned_abs().min(5),
@@ -76,21 +78,22 @@ impl List {
     }
 
     /// Pushes `elements` at the back. A list that stays packed moves only once.
-    pub fn append(&mut self, elements: &[impl AsRef<[u8]>], limit: Limit) {
-        let elements = elements.iter().map(AsRef::as_ref);
+    pub fn append<'e>(
+        &mut self,
+        elements: impl ExactSizeIterator<Item = &'e [u8]> + Clone,
+        limit: Limit,
+    ) {
         let size: usize = elements.clone().map(element::size).sum();
         match self.0.get_mut() {
             Form::Packed(packed)
-                if limit.admits(packed.count() + elements.len(), packed.len() + size) =>
+                if limit.admits(
+                    run(packed).count + elements.len(),
+                    run(packed).bytes.len() + size,
+                ) =>
             {
-                let mut bytes = Vec::with_capacity(size);
-                packed.set_count(packed.count() + elements.len());
-                for element in elements {
-                    element::encode(element, |parts| {
-                        parts.iter().for_each(|part| bytes.extend_from_slice(part))
-                    });
-                }
-                packed.append(&[&bytes]);
+                let mut new = RunBuffer::with_capacity(size);
+                elements.for_each(|element| new.push(element));
+                small::append(packed, new.run());
             }
             _ => elements.for_each(|element| self.push(End::Back, element, limit)),
         }
@@ -176,11 +179,7 @@ impl List {
         match self.0.get_mut() {
             Form::Packed(packed) if indexes.len() == 1 => small::remove(packed, indexes),
             Form::Packed(packed) => {
-                let (bytes, count) = run(packed).without(unwanted, indexes);
-                *packed = small::pack(Run {
-                    bytes: &bytes,
-                    count,
-                });
+                *packed = small::pack(run(packed).without(unwanted, indexes).run())
             }
             Form::Big(deque) => deque.remove_equal(unwanted, indexes),
         }
@@ -203,7 +202,7 @@ impl List {
         if let Form::Packed(packed) = self.0.get()
             && !limit.admits(
                 run(packed).count + more,
-                run(packed).bytes.len() + element::size(element),
+                run(packed).bytes.len() + element::size(element) + (1 - more),
             )
         {
             self.0 = Compact::big(Deque::new(run(packed), limit));

@@ -38,7 +38,11 @@ fn play(seed: u64, steps: usize, limit: Limit) {
         }
         let shrinking = step > steps / 2;
         match rng.u8(..20) {
-            0..8 => {
+            0 => {
+                list.append([&element[..], b"x"].into_iter(), limit);
+                model.extend([element, b"x".into()]);
+            }
+            1..8 => {
                 list.push(end, &element, limit);
                 model.insert(if end == End::Front { 0 } else { len }, element);
             }
@@ -133,6 +137,6 @@ fn a_long_list_costs_little_more_than_its_elements() {
     for end in [End::Front, End::Back] {
         let mut list = List::default();
         (0..100_000).for_each(|_| list.push(end, &[7; 16], Limit(-2)));
-        assert!(list.heap_size(usize::MAX) < 18 * list.len() + list.len() / 2);
+        assert!(list.heap_size(usize::MAX) < 17 * list.len() + list.len() / 2);
     }
 }

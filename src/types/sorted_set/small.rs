@@ -159,12 +159,16 @@ pub fn pack<'a>(entries: impl Iterator<Item = Entry<'a>> + Clone) -> Packed {
         .map(|(_, score)| width(score))
         .max()
         .unwrap_or(0);
-    let mut bytes = vec![width as u8];
+    let size = entries.clone().map(|(member, _)| 1 + width + member.len());
+    let mut bytes = Vec::with_capacity(1 + size.sum::<usize>() + size_of::<f64>());
+    bytes.push(width as u8);
     bytes.extend(entries.clone().map(|(member, _)| member.len() as u8));
     let count = bytes.len() - 1;
-    entries
-        .clone()
-        .for_each(|(_, score)| bytes.extend(&encode(score)[..width]));
+    for (_, score) in entries.clone() {
+        // A whole score is one store, where part of one would be a call.
+        bytes.extend_from_slice(&encode(score));
+        bytes.truncate(bytes.len() - (size_of::<f64>() - width));
+    }
     entries.for_each(|(member, _)| bytes.extend(member));
     Packed::new(&bytes, count)
 }

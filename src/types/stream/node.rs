@@ -19,6 +19,7 @@
 use super::coding::{MAX_VARINT, take_name, take_varint, varint_width};
 use super::coding::{fill_varint, listpack_int, put_name, put_value, put_varint};
 use super::{CACHE_LINE, Entries, Id, Pairs};
+use crate::util::bytes::same;
 use crate::util::memory::prefetch;
 
 /// When a node takes no more entries: `stream-node-max-entries` and `stream-node-max-bytes`.
@@ -111,14 +112,14 @@ impl Node {
         let own_names = take_varint(&mut names) != count as u64
             || fields
                 .clone()
-                .any(|(name, _)| take_name(&mut names) != name);
+                .any(|(name, _)| !same(take_name(&mut names), name));
 
         // The size comes first but is known last, so it is padded to the width of a bound.
         let size_bound = payload + (3 + 2 * count) * MAX_VARINT;
         let size_width = varint_width((size_bound as u64) << 1);
         let bytes = &mut self.bytes;
         let start = bytes.len();
-        bytes.resize(start + size_width, 0);
+        (0..size_width).for_each(|_| bytes.push(0));
 
         let ms_offset = id.ms - self.base.ms;
         let seq_offset = id.seq.wrapping_sub(self.base.seq);
@@ -142,7 +143,9 @@ impl Node {
         let head = (end - start - size_width) << 1 | usize::from(own_names);
         fill_varint(&mut bytes[start..start + size_width], head as u64);
         put_varint(bytes, (end - start) as u64);
-        bytes[end..].reverse();
+        if end - start >= 0x80 {
+            bytes[end..].reverse();
+        }
 
         self.listpack_size += listpack_size + listpack_int(0) + listpack_int(listpack_items as i64);
         self.newest = id;
