@@ -108,6 +108,11 @@ impl<B> Compact<B> {
         }
     }
 
+    #[inline]
+    pub fn is_packed(&self) -> bool {
+        self.boxed().is_none()
+    }
+
     /// Starts loading the packed bytes, or the head of the big structure.
     #[inline]
     pub fn prefetch(&self) {

@@ -6,7 +6,6 @@ use smallvec::SmallVec;
 
 use crate::commands::Keyword;
 use crate::commands::prelude::*;
-use crate::commands::sorted_set::limits;
 use crate::types::SortedSet;
 use crate::types::geo::Point;
 
@@ -40,7 +39,7 @@ fn geoadd(db: &mut Db, mut args: Args, out: Reply) -> Result {
     let places = (0..args.len() / 3).map(|_| Ok((parse_point(&mut args)?.score(), args.bytes()?)));
     let places: SmallVec<[_; 8]> = places.collect::<Result<_>>()?;
 
-    let limits = limits(db.config());
+    let limits = db.config().into();
     let mut map = db.write_or_create::<SortedSet>(key)?;
     let (mut added, mut moved) = (0, 0);
     for (score, member) in places {

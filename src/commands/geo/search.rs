@@ -5,7 +5,6 @@
 
 use super::{Distance, Unit, locate, parse_point};
 use crate::commands::prelude::*;
-use crate::commands::sorted_set::limits;
 use crate::commands::{Access, Begin, Find, Found, KeySpec, key_specs};
 use crate::types::SortedSet;
 use crate::types::geo::{Area, Point, Shape};
@@ -251,7 +250,7 @@ impl<'a> Query<'a> {
             .find(map)
             .into_iter()
             .map(|place| (place.member, entry(place)));
-        let stored = SortedSet::from_entries(entries.collect(), limits(db.config()))
+        let stored = SortedSet::from_entries(entries.collect(), db.config().into())
             .expect("the ranges of an area are disjoint, and distances are numbers");
         let len = stored.len();
         db.store(destination, stored, Event::sorted_set(event));

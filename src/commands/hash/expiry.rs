@@ -7,7 +7,7 @@
 //! arguments to look the key up. So they parse first, and raise that error second.
 
 use super::options::{Condition, Expire, Expiry, Options, Verb, plain_fields};
-use super::{HSET, Names, changed, deleted, limits, value};
+use super::{HSET, Names, changed, deleted, value};
 use crate::commands::deadline::Unit;
 use crate::commands::prelude::*;
 use crate::types::Hash;
@@ -189,7 +189,7 @@ fn hsetex(db: &mut Db, mut args: Args, out: Reply) -> Result {
     } = Options::parse(db, args, Verb::Set)?;
     let names = fields.pairs().map(|(name, _)| name);
     let is_past = matches!(expiry, Some(Expiry::At(deadline)) if db.is_past(deadline));
-    let (limits, stats) = (limits(db), db.stats());
+    let (limits, stats) = (db.config().into(), db.stats());
     let mut hash = db.hash_slot(key, names.clone()).write_or_create::<Hash>()?;
     if must_exist.is_some_and(|must| names.clone().any(|name| hash.get(name).is_some() != must)) {
         return out.value(false);

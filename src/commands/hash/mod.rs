@@ -15,18 +15,12 @@ use smallvec::SmallVec;
 use crate::commands::Write;
 use crate::commands::prelude::*;
 use crate::types::Hash;
-use crate::types::hash::Limits;
 
 const HSET: Event = Event::hash("hset");
 const HDEL: Event = Event::hash("hdel");
 
 /// The fields that a command has changed.
 type Names<'a> = SmallVec<[&'a [u8]; 16]>;
-
-#[inline]
-fn limits(db: &Db) -> Limits {
-    db.config().into()
-}
 
 /// [`Write::changed`], with the fields' names for those who listen for them.
 #[inline]

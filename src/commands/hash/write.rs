@@ -1,7 +1,7 @@
 //! Setting, counting in and deleting the fields of a hash.
 
 use super::options::plain_fields;
-use super::{HDEL, HSET, Names, changed, deleted, limits, value};
+use super::{HDEL, HSET, Names, changed, deleted, value};
 use crate::commands::prelude::*;
 use crate::types::Hash;
 use crate::types::hash::Field;
@@ -39,7 +39,7 @@ fn hmset(db: &mut Db, args: Args, out: Reply) -> Result {
 /// Returns how many of the fields are new.
 #[inline]
 fn set_all(db: &mut Db, mut args: Args) -> Result<usize> {
-    let (key, limits) = (args.key()?, limits(db));
+    let (key, limits) = (args.key()?, db.config().into());
     if !args.len().is_multiple_of(2) {
         return Err(Error::arity(db.command().name));
     }
@@ -54,7 +54,12 @@ fn set_all(db: &mut Db, mut args: Args) -> Result<usize> {
 
 /// HSETNX key field value
 fn hsetnx(db: &mut Db, mut args: Args, out: Reply) -> Result {
-    let (key, name, value, limits) = (args.key()?, args.bytes()?, args.bytes()?, limits(db));
+    let (key, name, value, limits) = (
+        args.key()?,
+        args.bytes()?,
+        args.bytes()?,
+        db.config().into(),
+    );
     let mut hash = db.hash_slot(key, [name]).write_or_create::<Hash>()?;
     let is_new = hash.get(name).is_none();
     if is_new {
@@ -67,7 +72,7 @@ fn hsetnx(db: &mut Db, mut args: Args, out: Reply) -> Result {
 /// HINCRBY key field increment
 fn hincrby(db: &mut Db, mut args: Args, out: Reply) -> Result {
     let (key, name, increment) = (args.key()?, args.bytes()?, args.parse()?);
-    let limits = limits(db);
+    let limits = db.config().into();
     let mut hash = db.hash_slot(key, [name]).write_or_create::<Hash>()?;
     let text = hash.value_mut(name);
     let old = text.as_deref().map_or(Some(0), parse_i64);
@@ -89,7 +94,7 @@ fn hincrby(db: &mut Db, mut args: Args, out: Reply) -> Result {
 
 /// HINCRBYFLOAT key field increment
 fn hincrbyfloat(db: &mut Db, mut args: Args, out: Reply) -> Result {
-    let (key, name, limits) = (args.key()?, args.bytes()?, limits(db));
+    let (key, name, limits) = (args.key()?, args.bytes()?, db.config().into());
     let increment = LongDouble::parse(args.bytes()?).ok_or(Error::NOT_FLOAT)?;
     if !increment.is_finite() {
         return Err(Error::new("ERR value is NaN or Infinity"));

@@ -1,6 +1,5 @@
 //! Pushing, popping and trimming: all that changes a list at its ends.
 
-use super::limit;
 use crate::commands::Write;
 use crate::commands::indexes::Indexes;
 use crate::commands::pop::{self, Queue};
@@ -75,7 +74,7 @@ fn pushx(db: &mut Db, mut args: Args, out: Reply, end: End) -> Result {
 /// Returns the new length.
 #[inline]
 fn push_all(mut guard: Write<List>, elements: Args, end: End) -> usize {
-    let limit = limit(guard.slot().config());
+    let limit = guard.slot().config().into();
     let list = &mut *guard;
     elements.for_each(|element| list.push(end, element, limit));
     let len = list.len();

@@ -1,6 +1,5 @@
 //! Reading, searching and editing a list anywhere along its length.
 
-use super::limit;
 use crate::commands::indexes::{self, Indexes};
 use crate::commands::prelude::*;
 use crate::types::List;
@@ -92,7 +91,7 @@ fn lpos(db: &mut Db, mut args: Args, out: Reply) -> Result {
 
 /// LSET key index element
 fn lset(db: &mut Db, mut args: Args, out: Reply) -> Result {
-    let limit = limit(db.config());
+    let limit = db.config().into();
     let mut list = db.write::<List>(args.key()?)?.ok_or(Error::NO_SUCH_KEY)?;
     // Redis reads any 64-bit index here, and then uses only its low 32 bits.
     let index = indexes::resolve((args.parse::<i64>()? as i32).into(), list.len());
@@ -107,7 +106,7 @@ fn lset(db: &mut Db, mut args: Args, out: Reply) -> Result {
 
 /// LINSERT key BEFORE | AFTER pivot element
 fn linsert(db: &mut Db, mut args: Args, out: Reply) -> Result {
-    let (key, limit) = (args.key()?, limit(db.config()));
+    let (key, limit) = (args.key()?, db.config().into());
     let past_pivot = match args.keyword().as_deref() {
         Some(b"BEFORE") => 0,
         Some(b"AFTER") => 1,

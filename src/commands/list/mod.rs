@@ -3,11 +3,3 @@
 pub mod ends;
 pub mod inside;
 pub mod moves;
-
-use crate::config::Config;
-use crate::types::list::Limit;
-
-/// How large a list may be and stay packed.
-pub fn limit(config: &Config) -> Limit {
-    config.into()
-}

@@ -6,7 +6,6 @@
 use smallvec::SmallVec;
 
 use super::ends::PUSHES;
-use super::limit;
 use crate::commands::pop::{self, Queue};
 use crate::commands::prelude::*;
 use crate::types::List;
@@ -57,7 +56,7 @@ impl Route {
 
     fn run(self, db: &mut Db, source: Key, destination: Key, out: Reply) -> Result {
         let [from, to] = self.0.unwrap_or([End::Back, End::Front]);
-        let limit = limit(db.config());
+        let limit = db.config().into();
         let element = db.write::<List>(source)?;
         let element =
             element.and_then(|list| list.peek(from).map(SmallVec::<[u8; 256]>::from_slice));

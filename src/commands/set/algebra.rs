@@ -1,6 +1,5 @@
 //! Intersections, unions and differences of sets. A missing key counts as an empty set.
 
-use super::limits;
 use crate::commands::prelude::*;
 use crate::types::Set;
 use crate::types::set::Operation;
@@ -35,7 +34,7 @@ fn show(db: &mut Db, args: Args, out: Reply, operation: Operation) -> Result {
 
 /// SINTERSTORE, SUNIONSTORE or SDIFFSTORE destination key [key ...]
 fn store(db: &mut Db, mut args: Args, out: Reply, operation: Operation) -> Result {
-    let (destination, limits) = (args.key()?, limits(db));
+    let (destination, limits) = (args.key()?, db.config().into());
     let result = operation.build(&mut operands(db, args, operation)?, limits);
     let len = result.len();
     db.store(destination, result, Event::set(db.command().name));

@@ -4,7 +4,6 @@ use std::iter;
 
 use smallvec::SmallVec;
 
-use super::limits;
 use crate::commands::prelude::*;
 use crate::commands::random::{Element, Pool, pick};
 use crate::commands::scan::{Cursor, ScanOptions, page};
@@ -44,7 +43,7 @@ const MEMBERS_PER_RECORD: usize = 1024;
 
 /// SADD key member [member ...]
 fn sadd(db: &mut Db, mut args: Args, out: Reply) -> Result {
-    let limits = limits(db);
+    let limits = db.config().into();
     let mut set = db.write_or_create::<Set>(args.key()?)?;
     let added = set.insert_all(args, limits);
     set.changed(SADD, added);
@@ -65,7 +64,7 @@ fn srem(db: &mut Db, mut args: Args, out: Reply) -> Result {
 /// SMOVE source destination member
 fn smove(db: &mut Db, mut args: Args, out: Reply) -> Result {
     let (from, to, member) = (args.key()?, args.key()?, args.bytes()?);
-    let (limits, can_receive) = (limits(db), db.write::<Set>(to).map(drop));
+    let (limits, can_receive) = (db.config().into(), db.write::<Set>(to).map(drop));
     let Some(mut source) = db.write::<Set>(from)? else {
         return out.value(false);
     };

@@ -2,11 +2,3 @@
 
 pub mod algebra;
 pub mod members;
-
-use crate::commands::prelude::*;
-use crate::types::set::Limits;
-
-#[inline]
-fn limits(db: &Db) -> Limits {
-    db.config().into()
-}

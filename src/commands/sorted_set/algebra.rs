@@ -7,7 +7,7 @@ use arrayvec::ArrayVec;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry::{Occupied, Vacant};
 
-use super::{build, limits, reply};
+use super::{build, reply};
 use crate::commands::prelude::*;
 use crate::types::set::Member;
 use crate::types::{Form, Set, SortedSet, sorted_set};
@@ -57,7 +57,7 @@ fn show(db: &mut Db, mut args: Args, out: Reply, operation: Operation) -> Result
 
 /// ZUNIONSTORE | ZINTERSTORE | ZDIFFSTORE destination, and then as above without `WITHSCORES`.
 fn store(db: &mut Db, mut args: Args, out: Reply, operation: Operation) -> Result {
-    let (destination, limits) = (args.key()?, limits(db.config()));
+    let (destination, limits) = (args.key()?, db.config().into());
     let mut inputs = Inputs::read(db, &mut args)?;
     while !args.is_empty() {
         inputs.parse_option(&mut args, operation)?;

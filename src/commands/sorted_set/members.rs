@@ -2,7 +2,6 @@
 
 use smallvec::SmallVec;
 
-use super::limits;
 use crate::commands::Keyword;
 use crate::commands::prelude::*;
 use crate::commands::random::{self, Element, Pool};
@@ -99,7 +98,7 @@ impl AddOptions {
 /// ZADD key [NX | XX] [GT | LT] [CH] [INCR] score member [score member ...], and
 /// ZINCRBY key increment member
 fn zadd(db: &mut Db, mut args: Args, out: Reply, increments: bool) -> Result {
-    let (key, limits) = (args.key()?, limits(db.config()));
+    let (key, limits) = (args.key()?, db.config().into());
     let options = AddOptions::parse(&mut args, increments)?;
     let mut scores = SmallVec::<[f64; 16]>::new();
     for (score, _) in args.pairs() {

@@ -7,14 +7,8 @@ pub mod members;
 pub mod ranges;
 
 use super::prelude::*;
-use crate::config::Config;
 use crate::types::SortedSet;
 use crate::types::sorted_set::Limits;
-
-/// How large a sorted set may be and stay packed.
-pub fn limits(config: &Config) -> Limits {
-    config.into()
-}
 
 /// Builds the result of a `STORE` from entries that came out of sets.
 fn build(entries: Vec<(impl AsRef<[u8]>, f64)>, limits: Limits) -> SortedSet {

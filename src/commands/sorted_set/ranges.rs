@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::bounds::{Bounds, By};
-use super::{build, limits, reply};
+use super::{build, reply};
 use crate::commands::prelude::*;
 use crate::types::SortedSet;
 
@@ -127,7 +127,7 @@ fn zrange(db: &mut Db, mut args: Args, out: Reply, fixed: Fixed) -> Result {
 /// ZRANGESTORE destination source start stop [BYSCORE | BYLEX] [REV] [LIMIT offset count]
 fn zrangestore(db: &mut Db, mut args: Args, out: Reply) -> Result {
     let (destination, source) = (args.key()?, args.key()?);
-    let (query, limits) = (Query::parse(args, None, true)?, limits(db.config()));
+    let (query, limits) = (Query::parse(args, None, true)?, db.config().into());
     let entries = db
         .read::<SortedSet>(source)?
         .map(|set| set.range(query.ranks(set)).collect());

@@ -195,7 +195,7 @@ impl Hash {
     }
 
     pub fn is_packed(&self) -> bool {
-        matches!(self.0.get(), Form::Packed(_))
+        self.0.is_packed()
     }
 
     #[cold]

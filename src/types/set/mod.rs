@@ -209,7 +209,7 @@ impl Set {
     }
 
     pub fn is_packed(&self) -> bool {
-        matches!(self.0.get(), Form::Packed(_))
+        self.0.is_packed()
     }
 
     /// If the set is sorted integers, the width of each and their little-endian bytes.

@@ -128,7 +128,7 @@ impl SortedSet {
     }
 
     pub fn is_packed(&self) -> bool {
-        matches!(self.0.get(), Form::Packed(_))
+        self.0.is_packed()
     }
 
     /// Leaves the packed form at once if the `count` members about to come would not fit it.
