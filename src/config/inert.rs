@@ -29,10 +29,13 @@ pub fn ignored() -> Vec<Setting> {
         "array-sparse-kmin", "5", INTEGER, [];
         "bgsave-cpulist" | "bgsave_cpulist", "", WORD, [IMMUTABLE];
         "bio-cpulist" | "bio_cpulist", "", WORD, [IMMUTABLE];
+        "cluster-slot-migration-handoff-max-lag-bytes", "1048576", SIZE, [];
+        "cluster-slot-migration-write-pause-timeout", "10000", INTEGER, [];
         "crash-log-enabled", "yes", YesNo, [];
         "crash-memcheck-enabled", "yes", YesNo, [];
         "disable-thp", "yes", YesNo, [IMMUTABLE];
         "dynamic-hz", "yes", YesNo, [];
+        "enable-module-command", "no", Keyword, [IMMUTABLE];
         "hide-user-data-from-log", "no", YesNo, [];
         "ignore-warnings", "", WORD, [];
         "jemalloc-bg-thread", "yes", YesNo, [];
@@ -45,18 +48,20 @@ pub fn ignored() -> Vec<Setting> {
         "lookahead", "16", INTEGER, [];
         "max-new-connections-per-cycle", "10", INTEGER, [];
         "max-new-tls-connections-per-cycle", "1", INTEGER, [];
-        "tls-dh-params-file", "", WORD, [];
         "maxmemory-eviction-tenacity", "10", INTEGER, [];
         "no-appendfsync-on-rewrite", "no", YesNo, [];
-        "oom-score-adj-values", "0 200 800", WORDS, [];
         "prefetch-batch-max-size", "16", INTEGER, [];
         "proc-title-template", "{title} {listen-addr} {server-mode}", WORD, [];
+        "rdb-del-sync-files", "no", YesNo, [];
         "rdb-save-incremental-fsync", "yes", YesNo, [];
         "repl-disable-tcp-nodelay", "no", YesNo, [];
         "repl-rdb-channel", "yes", YesNo, [];
+        "replica-full-sync-buffer-limit", "0", SIZE, [];
         "replica-lazy-flush" | "slave-lazy-flush", "no", YesNo, [];
         "sanitize-dump-payload", "no", Keyword, [];
         "set-proc-title", "yes", YesNo, [IMMUTABLE];
+        "tls-dh-params-file", "", WORD, [];
+        "vset-force-single-threaded-execution", "no", YesNo, [];
 
         // Redis itself no longer acts on these.
         "io-threads-do-reads", "no", YesNo, [];
@@ -65,7 +70,9 @@ pub fn ignored() -> Vec<Setting> {
         "lua-replicate-commands", "yes", YesNo, [];
 
         // Valkey
+        "active-defrag-cycle-us", "500", INTEGER, [];
         "dual-channel-replication-enabled", "no", YesNo, [];
+        "extended-redis-compatibility", "no", YesNo, [];
     }
 }
 
@@ -76,16 +83,10 @@ pub fn default_only() -> Vec<Setting> {
         "aof-load-corrupt-tail-max-size", "0", INTEGER, [];
         "bind-source-addr", "", WORD, [];
         "cluster-compatibility-sample-ratio", "0", INTEGER, [];
-        "cluster-slot-migration-handoff-max-lag-bytes", "1048576", SIZE, [];
-        "cluster-slot-migration-write-pause-timeout", "10000", INTEGER, [];
         "cluster-slot-stats-enabled", "no", WORDS, [];
-        "enable-module-command", "no", Keyword, [IMMUTABLE];
         "key-memory-histograms", "no", YesNo, [];
         "locale-collate", "", WORD, [];
-        "oom-score-adj", "no", Keyword, [];
         "propagation-error-behavior", "ignore", Keyword, [];
-        "rdb-del-sync-files", "no", YesNo, [];
-        "replica-full-sync-buffer-limit", "0", SIZE, [];
         "replica-ignore-disk-write-errors", "no", YesNo, [];
         "replica-ignore-maxmemory" | "slave-ignore-maxmemory", "yes", YesNo, [];
         "socket-mark-id", "0", INTEGER, [IMMUTABLE];

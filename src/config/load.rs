@@ -168,7 +168,7 @@ fn expand(dir: &Path, pattern: &Path) -> io::Result<Vec<PathBuf>> {
 
 fn why_unknown(name: &str) -> Cause {
     if inert::DIRECTIVES.contains(&name) {
-        return "Baton does not support this".into();
+        return "Baton does not support this; Bloom filters are built in, so remove the line if you use no other module".into();
     }
     if name.contains('=') {
         return "no such setting; a space, not `=`, parts a name from its value".into();

@@ -75,6 +75,8 @@ settings! {
     daemonize: bool, "daemonize", "no", YesNo, [IMMUTABLE], "Go into the background once the ports are open, unless systemd is supervising.";
     supervised: Supervised, "supervised", "no", Supervised::SYNTAX, [IMMUTABLE], "Tell systemd when the data is loaded, and when the server stops. `auto` does so if systemd is listening.";
     pidfile: Option<PathBuf>, "pidfile", "", Or("", Anywhere), [IMMUTABLE], "A file to hold the process's ID while it runs.";
+    oom_score_adj: OomScoring, "oom-score-adj", "no", OomScoring::SYNTAX, [], "Set how readily the kernel kills the server when memory runs out. `yes` is `relative`, to the score that it started with.";
+    oom_score_adj_values: [i32; 3], "oom-score-adj-values", "0 200 800", OomScores, [], "That score for a primary, and for a replica. The third is not used.";
     loglevel: LogLevel, "loglevel", "notice", LogLevel::SYNTAX, [], "The least that is worth logging.";
     logfile: Option<PathBuf>, "logfile", "", Or("", Anywhere), [IMMUTABLE], "A file to log to in place of standard output.";
     syslog_enabled: bool, "syslog-enabled", "no", YesNo, [IMMUTABLE], "Log to syslog as well.";

@@ -15,12 +15,12 @@
 //! ```
 
 mod admin;
-mod cgroup;
 mod checkup;
 mod debug;
 mod info;
 mod logging;
 mod metrics;
+mod oom;
 mod process;
 mod runtime;
 mod sentinel;
@@ -98,7 +98,8 @@ fn start(mut config: Config) -> Result<std::convert::Infallible, String> {
         .map_err(|error| format!("Cannot handle signals: {error}"))?;
     let layout = Layout::new(&config);
     process::prepare(&mut config, layout.threads())?;
-    cgroup::default_maxmemory(&mut config);
+    oom::default_maxmemory(&mut config);
+    oom::adjust_score(&config);
     checkup::warn(&config, layout.threads());
 
     let tls = Tls::default();

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use bytes::Bytes;
 
-use super::{logging, process};
+use super::{logging, oom, process};
 use crate::commands::{Address, Chore, Client, Db, Runtime};
 use crate::config::{Config, UpdateError};
 use crate::engine::{Engine, Inbox, Mail};
@@ -120,6 +120,7 @@ impl ServerRuntime {
         }
         Replication::of(db.host()).reconfigure(db, new);
         logging::configure(new);
+        oom::adjust_score(new);
         Ok(())
     }
 }

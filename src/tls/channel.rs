@@ -29,11 +29,6 @@ impl Channel {
         })
     }
 
-    /// For a connection that is handed to another thread, once it has nothing left to send.
-    pub fn into_state(self) -> ServerConnection {
-        self.state
-    }
-
     pub fn is_handshaking(&self) -> bool {
         self.state.is_handshaking()
     }

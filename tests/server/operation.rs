@@ -137,3 +137,19 @@ fn systemd_hears_of_the_start_and_the_stop() {
     assert!(server.stop(Signal::TERM).success());
     assert!(heard().starts_with("STOPPING=1"));
 }
+
+#[test]
+fn the_kernel_is_told_to_kill_a_replica_sooner() {
+    let server = Setup::ANY.start(&["--oom-score-adj-values", "900 950 1000"]);
+    let file = format!("/proc/{}/oom_score_adj", server.pid());
+    let (score, mut client) = (|| std::fs::read_to_string(&file).unwrap(), server.connect());
+    let inherited = score();
+    client.call(&["CONFIG", "SET", "oom-score-adj", "absolute"]);
+    assert_eq!(score(), "900\n");
+    let primary = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = primary.local_addr().unwrap().port().to_string();
+    client.call(&["REPLICAOF", "127.0.0.1", &port]);
+    assert_eq!(score(), "950\n");
+    client.call(&["CONFIG", "SET", "oom-score-adj", "no"]);
+    assert_eq!(score(), inherited);
+}

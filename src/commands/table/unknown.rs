@@ -12,7 +12,8 @@ const LACKING: &str = "\
     cluster|migration cluster|slot-stats cluster|syncslots sflush trimslots \
     bf.debug cf. cms. ft. _ft. json. search. tdigest. timeseries. topk. ts. \
     @cms @cuckoo @json @search @tdigest @timeseries @topk \
-    client|capa client|import-source commandlog delifeq script|show";
+    client|capa client|import-source clusterscan commandlog delifeq script|show \
+    cluster|cancelslotmigrations cluster|flushslot cluster|getslotmigrations cluster|migrateslots";
 
 /// Whether a file that was written for Redis could rightly name this command, or a part of it. To
 /// allow, forbid or rename it then changes nothing, whereas any other unknown name is a mistake.

@@ -45,6 +45,9 @@ choices! {
     /// Which service manager is told when the server is ready.
     Supervised { No = "no", Systemd = "systemd", Auto = "auto" }
 
+    /// What `oom-score-adj-values` are measured from.
+    OomScoring { No = "no", Yes = "yes", Relative = "relative", Absolute = "absolute" }
+
     /// How sockets are read and written.
     IoBackend { Auto = "auto", Uring = "uring", Epoll = "epoll" }
 

@@ -64,3 +64,29 @@ impl Syntax for CpuList {
         "CPUs, as in `0,2,8-15:2`".into()
     }
 }
+
+/// For a primary, a replica, and the forked child that Baton never has.
+pub(in crate::config) struct OomScores;
+
+impl Syntax for OomScores {
+    type Value = [i32; 3];
+    const LIST: bool = true;
+
+    fn parse(&self, text: &[u8]) -> Result<[i32; 3], Cause> {
+        let score = |word: &Vec<u8>| number(word).filter(|score| (-2000..=2000).contains(score));
+        let scores: Option<Vec<i32>> = split(text)?.iter().map(score).collect();
+        let scores = scores
+            .ok_or("Invalid oom-score-adj-values, elements must be between -2000 and 2000.")?;
+        scores
+            .try_into()
+            .or(Err("wrong number of arguments".into()))
+    }
+
+    fn show(&self, scores: &[i32; 3]) -> Vec<u8> {
+        join(scores, " ").into()
+    }
+
+    fn describe(&self) -> String {
+        "three numbers from -2000 to 2000".into()
+    }
+}

@@ -4,6 +4,7 @@
 //! counter on a cache line of its own and [`used`] adds them up. A block freed by another thread
 //! than the one that allocated it lowers that thread's counter; only the sum means anything.
 
+pub mod cgroup;
 mod footprint;
 mod mover;
 
@@ -63,11 +64,13 @@ pub fn used() -> usize {
 
 /// How many more bytes the machine, and the process's cgroup, could give it.
 pub fn available() -> Option<usize> {
-    let read = |path: &str| std::fs::read_to_string(path).ok();
-    let number = |text: &str| text.split_whitespace().next()?.parse::<usize>().ok();
-    let of_machine = || Some(number(read("/proc/meminfo")?.split_once("MemAvailable:")?.1)? << 10);
-    let of_cgroup = || Some(number(&read("/sys/fs/cgroup/memory.max")?)?.saturating_sub(used()));
-    of_machine().into_iter().chain(of_cgroup()).min()
+    let of_machine = || {
+        let report = std::fs::read_to_string("/proc/meminfo").ok()?;
+        let mut words = report.split_once("MemAvailable:")?.1.split_whitespace();
+        Some(words.next()?.parse::<usize>().ok()? << 10)
+    };
+    let of_cgroup = cgroup::limit().map(|limit| limit.saturating_sub(used()));
+    of_machine().into_iter().chain(of_cgroup).min()
 }
 
 /// The size of the block that a request for `bytes` really gets: steps of 8 up to 64, then four

@@ -1,30 +1,13 @@
 //! The limit on memory that a container or a service manager has set.
-//!
-//! Past it the kernel kills the process, and the data with it. A reply of `OOM` is better, so the
-//! limit gives `maxmemory` its default.
 
 use std::fs;
 use std::path::Path;
 
-use crate::config::Config;
-use crate::util::memory;
-
-/// The rest is for gaps between values, snapshots, and the kernel's buffers.
-const PERCENT_FOR_DATA: usize = 70;
-
-pub fn default_maxmemory(config: &mut Config) {
-    let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+/// `None` unless it is below what the machine has.
+pub fn limit() -> Option<usize> {
+    let membership = fs::read_to_string("/proc/self/cgroup").ok()?;
     let limit = memory_limit(&membership, Path::new("/sys/fs/cgroup"));
-    if let Some(limit) = limit.filter(|&limit| limit < memory::installed())
-        && !config.names_maxmemory
-    {
-        config.maxmemory = limit / 100 * PERCENT_FOR_DATA;
-        log::info!(
-            "maxmemory is {}, which is {PERCENT_FOR_DATA}% of the cgroup's limit; the policy is {}",
-            config.maxmemory,
-            config.maxmemory_policy
-        );
-    }
+    limit.filter(|&limit| limit < super::installed())
 }
 
 /// The lowest limit of the groups that `membership` names and of those above them. A container
