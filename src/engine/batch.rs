@@ -231,6 +231,10 @@ impl Batch {
         !self.shares.is_empty()
     }
 
+    pub fn share_count(&self) -> usize {
+        self.shares.len()
+    }
+
     /// Whether the last share may run a script.
     pub fn ends_with_script(&self) -> bool {
         let is_script =

@@ -9,29 +9,48 @@ use std::time::Duration;
 pub const POLL_WINDOW: Duration = Duration::from_micros(100);
 const MAX_PENALTY: u32 = 256;
 
+/// Tries a kind of wait ever more seldom while it does not pay.
 #[derive(Default)]
-pub struct Pace {
+pub struct Backoff {
     penalty: u32,
-    sleeps_owed: u32,
+    passes_owed: u32,
 }
 
-impl Pace {
-    pub fn should_poll(&self) -> bool {
-        self.sleeps_owed == 0
+impl Backoff {
+    pub fn is_over(&self) -> bool {
+        self.passes_owed == 0
     }
 
-    pub fn polled(&mut self, paid_off: bool) {
+    pub fn note(&mut self, paid_off: bool) {
         if paid_off {
             self.penalty -= self.penalty.div_ceil(8);
         } else {
             self.penalty = (self.penalty * 2 + 1).min(MAX_PENALTY);
-            self.sleeps_owed = self.penalty;
+            self.passes_owed = self.penalty;
         }
+    }
+
+    /// Counts a chance to try.
+    pub fn pass(&mut self) {
+        self.passes_owed = self.passes_owed.saturating_sub(1);
+    }
+}
+
+#[derive(Default)]
+pub struct Pace(Backoff);
+
+impl Pace {
+    pub fn should_poll(&self) -> bool {
+        self.0.is_over()
+    }
+
+    pub fn polled(&mut self, paid_off: bool) {
+        self.0.note(paid_off);
     }
 
     pub fn slept(&mut self, time: Duration) {
         if time < POLL_WINDOW {
-            self.sleeps_owed = self.sleeps_owed.saturating_sub(1);
+            self.0.pass();
         }
     }
 }

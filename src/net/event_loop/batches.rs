@@ -23,7 +23,13 @@ impl State {
             match mail {
                 Mail::Retired(mut batch) => {
                     if batch.has_shares() {
-                        self.gathering.note_retired();
+                        let (clients, answered) = (&self.clients, batch.share_count());
+                        self.gathering.note_retired(
+                            &clients.config,
+                            answered,
+                            clients.queue.len(),
+                            clients.now,
+                        );
                         self.portion.note(engine.step_cost(&mut batch));
                     }
                     batch.deliver(&engine.fences, &mut self.clients);
@@ -93,7 +99,7 @@ impl State {
         if batch.step_count() > 0 {
             if batch.has_shares() {
                 self.gathering
-                    .note_submitted(!self.clients.queue.is_empty());
+                    .note_submitted(!self.clients.queue.is_empty(), self.clients.now);
             }
             return Some(engine.submit(batch, self.portion.step.nanos));
         }

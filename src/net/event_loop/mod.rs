@@ -188,7 +188,7 @@ impl State {
         if !has_events {
             clients.begin_turn();
         }
-        self.gathering.note_polled();
+        self.gathering.note_polled(clients.queue.len(), clients.now);
         if has_knock {
             self.accept();
         }
@@ -213,6 +213,7 @@ impl State {
         [
             self.door_opens,
             sweep,
+            self.gathering.alarm(),
             self.clients.next_timeout(),
             self.clients.next_review(),
         ]

@@ -1,4 +1,3 @@
-
 use super::*;
 use crate::resp::SHARE_FROM;
 
