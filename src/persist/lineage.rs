@@ -2,15 +2,16 @@
 
 use std::fs::File;
 use std::io::{self, BufRead};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crossbeam_channel::Receiver;
 
 use super::load::{self, Dataset, Options};
 use super::snapshot::Snapshot;
-use super::tasks::Kind;
+use super::tasks::{Kind, Tasks};
 use super::{AOF_IS_OFF, Persistence, answer, disk};
-use crate::commands::{Db, Host, Readers};
+use crate::commands::{Db, Host};
 use crate::rdb::Dialect;
 use crate::shard::Waiter;
 
@@ -58,6 +59,16 @@ impl Persistence {
         self.start_soon(&mut tasks);
     }
 
+    pub(super) fn start_export(&'static self, db: &mut Db, tasks: &mut Tasks, dialect: Dialect) {
+        let (_, control) = tasks.run(Kind::Export, PathBuf::new());
+        let snapshot = Snapshot::begin(db, self.host, control, dialect);
+        let send = self.lineage.export(db, snapshot);
+        self.add_job(move |_| {
+            send();
+            self.end_task(&mut self.tasks.lock());
+        });
+    }
+
     /// An empty file in `dir` that has no name.
     pub fn scratch_file(&self) -> io::Result<File> {
         let name = format!("temp-{}-sync.rdb", std::process::id());
@@ -74,11 +85,7 @@ impl Persistence {
         db.count_changes(keys.max(1));
         let mut tasks = self.tasks.lock();
         if tasks.appends_in.is_some() {
-            tasks.cancel(|kind| kind == Kind::Rewrite);
-            tasks.wants_rewrite = true;
-            self.aof.note_incomplete();
-            self.host.set_journal_reader(Readers::AOF, false);
-            db.mark_journal(Readers::AOF, || self.aof.close());
+            self.abandon_aof(db, &mut tasks);
             self.start_soon(&mut tasks);
         }
         Ok(())

@@ -11,8 +11,10 @@
 mod aof;
 mod commands;
 mod disk;
+mod dump;
 mod encoder;
 mod info;
+mod lifecycle;
 mod lineage;
 mod load;
 mod snapshot;

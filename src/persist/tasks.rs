@@ -1,20 +1,18 @@
 //! Which snapshot is taken when. There is one at a time, so the others wait their turn.
 //!
-//! Each starts in a step that holds every shard, and is finished by `baton-save`.
+//! Each starts in a step that holds every shard, and is finished by `baton-save`. How is the business
+//! of `dump.rs`, `aof/rewrite.rs` and `lineage.rs`.
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::aof::{Directory, Rewrite, Stage};
-use super::disk::{self, Disk};
-use super::encoder::{Preface, write_file};
-use super::snapshot::{Control, Snapshot, write_at_once};
-use super::{Persistence, about, answer};
-use crate::commands::{Conditions, Db, Readers};
-use crate::config::{AppendFsync, Config, SavePoint, UpdateError};
+use super::aof::Directory;
+use super::snapshot::Control;
+use super::{Persistence, about, disk};
+use crate::commands::{Conditions, Db};
+use crate::config::{AppendFsync, Config, SavePoint};
 use crate::rdb::Dialect;
 use crate::shard::Waiter;
 use crate::util::time;
@@ -53,7 +51,7 @@ pub struct History {
 }
 
 impl History {
-    fn note(&mut self, began: Instant, has_succeeded: bool) {
+    pub fn note(&mut self, began: Instant, has_succeeded: bool) {
         self.failures = if has_succeeded { 0 } else { self.failures + 1 };
         (self.last_duration, self.last_end) = (Some(began.elapsed()), Some(Instant::now()));
     }
@@ -69,7 +67,7 @@ pub struct Tasks {
     pub wants_bgsave: bool,
     pub wants_rewrite: bool,
     pub wants_export: Option<Dialect>,
-    wants_quiet_save: bool,
+    pub wants_quiet_save: bool,
     /// Each `SAVE` that waits for the next snapshot to begin.
     pub savers: Vec<Arc<Waiter>>,
     pub saves: History,
@@ -131,7 +129,7 @@ impl Tasks {
         self.wants_bgsave || self.wants_quiet_save || !self.savers.is_empty()
     }
 
-    fn run(&mut self, kind: Kind, draft: PathBuf) -> (Instant, Arc<Control>) {
+    pub fn run(&mut self, kind: Kind, draft: PathBuf) -> (Instant, Arc<Control>) {
         let (began, control) = (Instant::now(), Arc::<Control>::default());
         self.running = Some(Running {
             kind,
@@ -142,7 +140,7 @@ impl Tasks {
         (began, control)
     }
 
-    pub(super) fn cancel(&self, is_meant: impl Fn(Kind) -> bool) {
+    pub fn cancel(&self, is_meant: impl Fn(Kind) -> bool) {
         if let Some(task) = self.running.as_ref().filter(|task| is_meant(task.kind)) {
             task.control.cancel();
             // Its job would remove it too, but the process may end first.
@@ -237,213 +235,9 @@ impl Persistence {
         }
     }
 
-    fn start_export(&'static self, db: &mut Db, tasks: &mut Tasks, dialect: Dialect) {
-        let (_, control) = tasks.run(Kind::Export, PathBuf::new());
-        let snapshot = Snapshot::begin(db, self.host, control, dialect);
-        let send = self.lineage.export(db, snapshot);
-        self.add_job(move |_| {
-            send();
-            let mut tasks = self.tasks.lock();
-            tasks.running = None;
-            self.start_soon(&mut tasks);
-        });
+    /// For the job that has been running.
+    pub(super) fn end_task(&'static self, tasks: &mut Tasks) {
+        tasks.running = None;
+        self.start_soon(tasks);
     }
-
-    fn start_save(&'static self, db: &mut Db, tasks: &mut Tasks) {
-        let kind = match std::mem::take(&mut tasks.wants_bgsave) {
-            true => Kind::Bgsave,
-            false => Kind::QuietSave,
-        };
-        tasks.wants_quiet_save = false;
-        tasks.saves.count += 1;
-        let savers = std::mem::take(&mut tasks.savers);
-        let (draft, path) = dump_paths(db.config(), "");
-        let (began, control) = tasks.run(kind, draft.clone());
-        let mut snapshot = Snapshot::begin(db, self.host, control.clone(), Dialect::Redis);
-        let stamp = self.lineage.stamp(db);
-        let changes = self.host.total(|stats| &stats.changes);
-        log::info!("Background saving started");
-
-        self.add_job(move |tools| {
-            snapshot
-                .preface
-                .aux
-                .extend(stamp.recv().expect("every step retires"));
-            let written = write_file(&tools.disk, draft, &snapshot.preface, |encoder| {
-                snapshot.drain_into(encoder)
-            });
-            let outcome = written.and_then(|(draft, _)| {
-                let _alone = self.dump_file.lock();
-                control.check().and_then(|()| draft.commit(&path))
-            });
-            drop(snapshot);
-            let mut tasks = self.tasks.lock();
-            match &outcome {
-                Ok(()) => self.note_saved(&mut tasks, began, changes),
-                Err(error) => {
-                    log::warn!("Cannot save {}: {error}", path.display());
-                    if kind == Kind::Bgsave && control.check().is_ok() {
-                        tasks.saves.note(began, false);
-                        self.review_writes(&tasks, &self.host.config.load());
-                    }
-                }
-            }
-            tasks.running = None;
-            self.start_soon(&mut tasks);
-            drop(tasks);
-            for saver in savers {
-                answer(self.host, &saver, |writer| match &outcome {
-                    Ok(()) => _ = writer.status(b"OK"),
-                    Err(error) => _ = writer.error(format!("ERR Cannot save: {error}").as_bytes()),
-                });
-            }
-        });
-    }
-
-    /// Saves on this thread, while everyone waits. The step must hold every shard.
-    pub(super) fn save_now(&self, db: &Db) -> io::Result<()> {
-        self.tasks.lock().cancel(|kind| kind != Kind::Rewrite);
-        let (began, (draft, path)) = (Instant::now(), dump_paths(db.config(), "-now"));
-        let mut preface = Preface::of(db);
-        preface.aux.extend(self.lineage.stamp_if_still());
-        let disk = Disk::Plain;
-        let (draft, _) = write_file(&disk, draft, &preface, |encoder| {
-            write_at_once(db, &preface.style, encoder)
-        })?;
-        let alone = self.dump_file.lock();
-        draft.commit(&path)?;
-        drop(alone);
-        let mut tasks = self.tasks.lock();
-        tasks.saves.count += 1;
-        self.note_saved(&mut tasks, began, self.host.total(|stats| &stats.changes));
-        Ok(())
-    }
-
-    fn note_saved(&self, tasks: &mut Tasks, began: Instant, changes: u64) {
-        log::info!("DB saved on disk");
-        tasks.saves.note(began, true);
-        tasks.changes_saved = tasks.changes_saved.max(changes);
-        tasks.last_save = time::since_epoch().as_secs();
-        self.review_writes(tasks, &self.host.config.load());
-    }
-
-    fn review_writes(&self, tasks: &Tasks, config: &Config) {
-        let minds = config.stop_writes_on_bgsave_error && !config.save.is_empty();
-        self.host.set_condition(
-            Conditions::SNAPSHOT_FAILED,
-            minds && tasks.saves.failures > 0,
-        );
-    }
-
-    /// Nothing may be running. The snapshot begins in a later step, so any step may call this.
-    pub(super) fn start_rewrite(
-        &'static self,
-        config: &Config,
-        tasks: &mut Tasks,
-    ) -> Result<(), String> {
-        tasks.wants_rewrite = false;
-        let directory = tasks.open_directory(config, Duration::ZERO);
-        let directory = directory.inspect_err(|_| tasks.rewrites.note(Instant::now(), false))?;
-        let stage = match tasks.appends_in {
-            None => Stage::Off,
-            Some(_) if self.aof.is_complete() => Stage::Complete,
-            Some(_) => Stage::Incomplete,
-        };
-        tasks.rewrites.count += 1;
-        let (began, control) = tasks.run(Kind::Rewrite, directory.base_draft_path());
-        let rewrite = Rewrite {
-            directory,
-            stage,
-            control,
-        };
-        log::info!("Background append only file rewriting started");
-
-        self.add_job(move |tools| {
-            let outcome = rewrite.run(self, &tools.disk);
-            let mut tasks = self.tasks.lock();
-            if rewrite.control.check().is_ok() {
-                tasks.rewrites.note(began, outcome.is_ok());
-                match outcome {
-                    Ok(base) if stage != Stage::Off => self.aof.note_complete(base),
-                    _ => {}
-                }
-            }
-            match rewrite.control.check().and(outcome) {
-                Ok(_) => log::info!("Background AOF rewrite finished successfully"),
-                Err(error) => log::warn!("Cannot rewrite the append-only file: {error}"),
-            }
-            drop(rewrite);
-            tasks.running = None;
-            self.start_soon(&mut tasks);
-        });
-        Ok(())
-    }
-
-    /// Puts new settings in force. Nothing may refuse them after this.
-    pub fn reconfigure(&'static self, db: &mut Db, new: &Config) -> Result<(), UpdateError> {
-        let old = db.config();
-        let is_switched = new.appendonly != old.appendonly;
-        if new.dir != old.dir && new.appendonly && old.appendonly {
-            return Err(UpdateError::refused(b"dir", "turn appendonly off first"));
-        }
-        if is_switched && self.host.conditions().contains(Conditions::LOADING) {
-            return Err(UpdateError::refused(
-                b"appendonly",
-                "the data is still loading",
-            ));
-        }
-        let mut tasks = self.tasks.lock();
-        if is_switched {
-            let directory = new
-                .appendonly
-                .then(|| tasks.open_directory(new, Duration::ZERO));
-            let refused = |cause| UpdateError::refused(b"appendonly", cause);
-            tasks.appends_in = directory.transpose().map_err(refused)?;
-            tasks.cancel(|kind| kind == Kind::Rewrite);
-            tasks.wants_rewrite = new.appendonly;
-            self.aof.note_incomplete();
-            if !new.appendonly {
-                self.host.set_journal_reader(Readers::AOF, false);
-                db.mark_journal(Readers::AOF, || self.aof.close());
-            } else if tasks.running.is_none() {
-                self.start_rewrite(new, &mut tasks).map_err(refused)?;
-            }
-        }
-        self.review_writes(&tasks, new);
-        Ok(())
-    }
-
-    /// Does what must be done before the process ends, or says why it should not end. `saves`
-    /// overrides the settings, and needs a step that holds every shard. [`Self::finish`] follows.
-    pub fn prepare_to_stop(&self, db: &Db, saves: Option<bool>) -> Result<(), String> {
-        // Half of the data must not replace the whole.
-        if self.host.conditions().contains(Conditions::LOADING) {
-            return Ok(());
-        }
-        let mut outcome = Ok(());
-        if saves.unwrap_or(!db.config().save.is_empty()) {
-            log::info!("Saving the final RDB snapshot before exiting");
-            let failure = |error| format!("Error trying to save the DB, can't exit: {error}");
-            outcome = self.save_now(db).map_err(failure);
-        }
-        if db.config().appendonly && !self.aof.is_complete() {
-            return Err("Writing initial AOF, can't exit".into());
-        }
-        let failure = |error| format!("Cannot write the append-only file, can't exit: {error}");
-        outcome.and(self.aof.retry().map_err(failure))
-    }
-
-    /// The last thing before the process ends.
-    pub fn finish(&self) {
-        self.tasks.lock().cancel(|_| true);
-        if let Err(error) = self.aof.sync(&Disk::Plain) {
-            log::warn!("Cannot sync the append-only file: {error}");
-        }
-    }
-}
-
-/// Where a snapshot is written, and where it then goes.
-fn dump_paths(config: &Config, suffix: &str) -> (PathBuf, PathBuf) {
-    let draft = format!("temp-{}{suffix}.rdb", std::process::id());
-    (config.dir.join(draft), config.dir.join(&config.dbfilename))
 }

@@ -8,13 +8,16 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::{Directory, Manifest};
-use crate::commands::Readers;
+use crate::commands::{Db, Readers};
+use crate::config::Config;
 use crate::persist::Persistence;
 use crate::persist::disk::{self, Disk};
 use crate::persist::encoder::write_file;
 use crate::persist::snapshot::{Control, Snapshot};
+use crate::persist::tasks::{Kind, Tasks};
 use crate::rdb::Dialect;
 
 /// Where the append-only file stood when its rewrite began.
@@ -31,6 +34,61 @@ pub struct Rewrite {
     pub directory: Arc<Directory>,
     pub stage: Stage,
     pub control: Arc<Control>,
+}
+
+impl Persistence {
+    /// Nothing may be running. The snapshot begins in a later step, so any step may call this.
+    pub(in crate::persist) fn start_rewrite(
+        &'static self,
+        config: &Config,
+        tasks: &mut Tasks,
+    ) -> Result<(), String> {
+        tasks.wants_rewrite = false;
+        let directory = tasks.open_directory(config, Duration::ZERO);
+        let directory = directory.inspect_err(|_| tasks.rewrites.note(Instant::now(), false))?;
+        let stage = match tasks.appends_in {
+            None => Stage::Off,
+            Some(_) if self.aof.is_complete() => Stage::Complete,
+            Some(_) => Stage::Incomplete,
+        };
+        tasks.rewrites.count += 1;
+        let (began, control) = tasks.run(Kind::Rewrite, directory.base_draft_path());
+        let rewrite = Rewrite {
+            directory,
+            stage,
+            control,
+        };
+        log::info!("Background append only file rewriting started");
+
+        self.add_job(move |tools| {
+            let outcome = rewrite.run(self, &tools.disk);
+            let mut tasks = self.tasks.lock();
+            if rewrite.control.check().is_ok() {
+                tasks.rewrites.note(began, outcome.is_ok());
+                match outcome {
+                    Ok(base) if stage != Stage::Off => self.aof.note_complete(base),
+                    _ => {}
+                }
+            }
+            match rewrite.control.check().and(outcome) {
+                Ok(_) => log::info!("Background AOF rewrite finished successfully"),
+                Err(error) => log::warn!("Cannot rewrite the append-only file: {error}"),
+            }
+            drop(rewrite);
+            self.end_task(&mut tasks);
+        });
+        Ok(())
+    }
+
+    /// Stops appending to files that no longer lead to the data. If the append-only file is on, a
+    /// rewrite is then due. The step must hold every shard.
+    pub(in crate::persist) fn abandon_aof(&'static self, db: &mut Db, tasks: &mut Tasks) {
+        tasks.cancel(|kind| kind == Kind::Rewrite);
+        tasks.wants_rewrite = tasks.appends_in.is_some();
+        self.aof.note_incomplete();
+        self.host.set_journal_reader(Readers::AOF, false);
+        db.mark_journal(Readers::AOF, || self.aof.close());
+    }
 }
 
 impl Rewrite {
