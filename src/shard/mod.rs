@@ -3,6 +3,7 @@
 //! This is storage only. What a change means to the journal and to clients is the business of
 //! `commands::Db`.
 
+mod ageing;
 mod defrag;
 mod entry;
 mod hints;
@@ -18,6 +19,7 @@ mod victims;
 mod waiter;
 mod watch;
 
+pub use self::ageing::{Ageing, Tally};
 pub use self::entry::Entry;
 pub use self::interest::{Interest, Interests};
 pub use self::key::{Key, MAX_SHARDS, OwnedKey, ShardSet, hash_tag};

@@ -17,15 +17,19 @@
 //!
 //! What saving means is the [`Saver`]'s business.
 
-use super::{Entry, Keys, Shard};
-use crate::types::table::Place;
+use smallvec::SmallVec;
+
+use super::{Database, Entry, Keys, Shard};
+use crate::types::table::{Item, Place};
 
 /// A slice does about this much work, in bytes saved, which takes a few hundred microseconds.
 const SLICE: usize = 256 << 10;
 /// Visiting an entry costs about as much as saving this many bytes.
 const VISIT: usize = 32;
+/// And removing one, this many.
+const REMOVAL: usize = 128;
 /// The most entries visited before the work done is looked at again.
-const STRIDE: usize = 256;
+const STRIDE: usize = 128;
 
 /// Takes the entries of one table, and is dropped once it has had them all.
 pub trait Saver: Send + Sync {
@@ -61,20 +65,35 @@ impl Keys {
         }
     }
 
-    /// Moves the cursor on, and returns the work that it took.
-    fn save_some(&mut self) -> usize {
+    /// Moves the cursor on, tells of each entry that it passes, and returns the work that it took.
+    #[inline]
+    fn save_some(&mut self, mut passed: impl FnMut(&Entry)) -> usize {
         let Some(walk) = &mut self.walk else { return 0 };
-        let (mut work, mut visited) = (VISIT, 0);
         let count = (SLICE / 8 / walk.entry_cost).min(STRIDE);
-        walk.cursor = self.table.scan(walk.cursor, count, |entry| {
+        // Gathered first, the entries are asked for back to back, so their page walks overlap.
+        let mut stride = SmallVec::<[&Entry; 2 * STRIDE]>::new();
+        walk.cursor = self.table.scan(walk.cursor, count, |it| stride.push(it));
+        let mut work = VISIT;
+        for entry in &stride {
             work += VISIT + walk.visit(entry, self.epoch);
-            visited += 1;
-        });
-        walk.entry_cost = work / visited.max(1);
+            passed(entry);
+        }
+        walk.entry_cost = work / stride.len().max(1);
         if walk.cursor == 0 {
             self.walk = None;
         }
         work
+    }
+
+    /// Likewise for keys that were flushed, each of which is freed once it has been saved.
+    fn drain_some(&mut self) -> usize {
+        let mut hashes = Vec::new();
+        let work = self.save_some(|entry| hashes.push(entry.hash()));
+        for &hash in &hashes {
+            let place = self.table.find(hash, |entry| entry.hash() == hash);
+            self.remove(place.expect("it was just passed")).discard();
+        }
+        work + hashes.len() * REMOVAL
     }
 }
 
@@ -92,17 +111,24 @@ impl Shard {
     /// Saves one slice of the snapshot, and says whether there is more.
     pub fn save_slice(&mut self) -> bool {
         let mut work = 0;
-        let live = self.databases.iter_mut().map(|database| &mut database.keys);
         // Those that are out of use go first, as their memory is waiting to be freed.
-        for keys in self.retained.iter_mut().chain(live) {
+        for keys in &mut self.retained {
             while keys.walk.is_some() && work < SLICE {
-                work += keys.save_some();
+                work += keys.drain_some();
             }
         }
-        self.retained
-            .extract_if(.., |keys| keys.walk.is_none())
-            .for_each(Keys::discard);
+        self.retained.retain(|keys| keys.walk.is_some());
+        for Database { keys, .. } in &mut self.databases {
+            while keys.walk.is_some() && work < SLICE {
+                work += keys.save_some(|_| ());
+            }
+        }
         work >= SLICE
+    }
+
+    /// Whether flushed keys still take memory, because a snapshot has yet to save them.
+    pub fn retains_keys(&self) -> bool {
+        !self.retained.is_empty()
     }
 
     /// Gets rid of keys that were taken out of a database, once no snapshot needs them.
@@ -150,6 +176,25 @@ mod tests {
             (Some(place), 1) => keys.edit(place, |entry| entry.set_deadline(Some(1))),
             (Some(place), _) => keys.edit(place, |entry| entry.set_string(&value, None)),
         }
+    }
+
+    #[test]
+    fn flushed_keys_are_freed_as_they_are_saved() {
+        let (mut shard, mut rng) = (Shard::new(1), fastrand::Rng::with_seed(1));
+        (0..3000).for_each(|_| change(&mut shard, &mut rng, false));
+        let (mut keys, (saver, saved)) = (
+            std::mem::take(&mut shard.databases[0].keys),
+            mpsc::channel(),
+        );
+        let mut unsaved = keys.table().len();
+        keys.begin_snapshot(Box::new(saver));
+        shard.dispose_of(keys);
+        while unsaved > 0 {
+            assert_eq!(shard.retained[0].table().len(), unsaved);
+            shard.save_slice();
+            unsaved -= saved.try_iter().count();
+        }
+        assert!(!shard.retains_keys());
     }
 
     #[test]

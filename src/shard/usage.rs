@@ -9,9 +9,10 @@
 //! hours; well before, upkeep rewrites the stamp coarsely, which lasts for 194 days.
 //!
 //! A key that has not been used since it was stored ages faster than one that has, so that a scan
-//! through cold data does not push out the working set.
+//! through cold data does not push out the working set. `ageing.rs` says how much faster.
 
 use super::Entry;
+use super::ageing::{Ageing, EVEN, FIRST_FACTOR, Tally};
 use crate::config::{Config, MaxmemoryPolicy};
 use crate::util::time::Millis;
 
@@ -23,8 +24,6 @@ const COARSE_TICK: Millis = 4_000;
 const HOUR: Millis = 3_600_000;
 /// Each entry must meet [`Meter::coarsen`] at least this often.
 pub const COARSENING_PERIOD: Millis = 2 * HOUR;
-/// How many times as fast a key ages until it is used again.
-const UNPROVEN_AGEING: u64 = 8;
 
 /// Above zero, so that a new key outranks one that has been forgotten.
 const FIRST_COUNT: u8 = 5;
@@ -52,6 +51,8 @@ pub struct Meter {
     now: Millis,
     /// The record of a key that is stored now.
     fresh: u32,
+    /// See [`Ageing`]. It is 0 unless keys are evicted by their last use.
+    ageing: u32,
     log_factor: u32,
     decay_minutes: u32,
 }
@@ -76,9 +77,22 @@ impl Meter {
             measure,
             now,
             fresh,
+            ageing: match config.maxmemory_policy {
+                AllKeysLru | VolatileLru if config.maxmemory != 0 => FIRST_FACTOR as u32,
+                _ => 0,
+            },
             log_factor: config.lfu_log_factor,
             decay_minutes: config.lfu_decay_time,
         }
+    }
+
+    /// Ranks new keys as the workload has called for so far.
+    #[inline]
+    pub fn with_ageing(mut self, ageing: &Ageing) -> Self {
+        if self.ageing != 0 {
+            self.ageing = ageing.factor() as u32;
+        }
+        self
     }
 
     pub fn policy(&self) -> MaxmemoryPolicy {
@@ -91,8 +105,9 @@ impl Meter {
     }
 
     #[inline(always)]
-    pub fn record_use(&self, entry: &Entry) {
+    pub fn record_use(&self, entry: &Entry, ageing: &Ageing) {
         match self.measure {
+            Measure::LastUse if self.ageing != 0 => self.time_use(entry, ageing),
             Measure::LastUse => entry.set_access(self.fresh | REUSED),
             Measure::LastChange => {}
             Measure::Frequency => self.count_use(entry),
@@ -147,9 +162,35 @@ impl Meter {
             AllKeysLfu | VolatileLfu => {
                 u64::from(!self.count(entry)) << 16 | u64::from(self.idle_minutes(entry))
             }
-            _ if entry.access() & REUSED != 0 => self.idle(entry) as u64,
-            _ => self.idle(entry) as u64 * UNPROVEN_AGEING,
+            AllKeysLru | VolatileLru => self.age(entry),
+            AllKeysLrm | VolatileLrm => self.idle(entry) as u64,
         })
+    }
+
+    /// Counts a victim for [`Ageing::note_victims`], if it went for its age.
+    #[inline]
+    pub fn tally(&self, victim: &Entry, tally: &mut Tally) {
+        if self.ageing != 0 && !victim.is_expired(self.now) {
+            tally.add(self.age(victim), is_reused(victim));
+        }
+    }
+
+    #[inline]
+    fn age(&self, entry: &Entry) -> u64 {
+        let factor = if is_reused(entry) {
+            EVEN
+        } else {
+            self.ageing.into()
+        };
+        self.idle(entry) as u64 * factor / EVEN
+    }
+
+    #[inline(never)]
+    fn time_use(&self, entry: &Entry, ageing: &Ageing) {
+        if ageing.is_late(self.age(entry)) && self.rank(entry).is_some() {
+            ageing.note_late_hit(is_reused(entry));
+        }
+        entry.set_access(self.fresh | REUSED);
     }
 
     #[inline]
@@ -189,6 +230,11 @@ impl Meter {
         let count = count.saturating_add((fastrand::u64(..=odds) == 0).into());
         entry.set_access(self.fresh & !0xff | u32::from(count));
     }
+}
+
+#[inline]
+fn is_reused(entry: &Entry) -> bool {
+    entry.access() & REUSED != 0
 }
 
 #[inline]
@@ -236,7 +282,7 @@ mod tests {
     fn a_key_that_was_used_again_outlives_a_newer_one_that_was_not() {
         let at = |time| meter(MaxmemoryPolicy::AllKeysLru, time);
         let (used, scanned) = (stored(at(0)), stored(at(80)));
-        at(0).record_use(&used);
+        at(0).record_use(&used, &Ageing::default());
         assert!(at(88).rank(&scanned) < at(88).rank(&used));
         assert!(at(160).rank(&scanned) > at(160).rank(&used));
     }
@@ -246,7 +292,7 @@ mod tests {
         fastrand::seed(1);
         let at = |time| meter(MaxmemoryPolicy::AllKeysLfu, time);
         let (entry, start) = (stored(at(0)), at(0));
-        (0..1000).for_each(|_| start.record_use(&entry));
+        (0..1000).for_each(|_| start.record_use(&entry, &Ageing::default()));
         let count = start.count(&entry);
         assert!((15..25).contains(&count), "{count}");
         assert_eq!(at(3 * MINUTE).usage(&entry), Usage::Frequency(count - 3));

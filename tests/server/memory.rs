@@ -125,6 +125,17 @@ fn a_full_server_refuses_only_growth_until_a_deletion() {
 }
 
 #[test]
+fn a_flush_during_a_snapshot_makes_room() {
+    let server = Setup::ANY.start(&["--rdbcompression", "no", "--rdb-key-save-delay", "200"]);
+    let client = &mut server.connect();
+    for_each(client, 0..3000, "SETRANGE old:# 10000 x");
+    limit_to(client, -(MIB as isize));
+    client.pipeline(&["BGSAVE", "FLUSHALL"]);
+    let replies = for_each(client, 0..2000, "SETRANGE new:# 10000 x");
+    assert!(!replies.iter().any(is_oom));
+}
+
+#[test]
 fn an_eviction_is_announced_journaled_and_seen_by_watchers() {
     let args = "--appendonly yes --notify-keyspace-events Ee --maxmemory-policy volatile-lru";
     let mut server = Setup::ANY.start(&Vec::from_iter(args.split(' ')));

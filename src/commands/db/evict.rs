@@ -3,7 +3,7 @@
 use super::Db;
 use crate::commands::Event;
 use crate::config::{KeyspaceEvents, MaxmemoryPolicy};
-use crate::shard::{COARSENING_PERIOD, Key, Victim};
+use crate::shard::{COARSENING_PERIOD, Key, Tally, Victim};
 use crate::util::background;
 
 const EVICTED: Event = Event::new(KeyspaceEvents::EVICTED, "evicted");
@@ -44,17 +44,19 @@ impl Db<'_> {
         let micros = SLICE_MICROS / if is_defragmenting { DEFRAG_SHARE } else { 1 };
         let (began, allowed) = (host.clock.raw(), host.ticks_in(micros));
         let spent = || host.clock.raw().saturating_sub(began);
-        let (mut freed, mut last) = (0, None);
+        let (mut freed, mut last, mut tally) = (0, None, Tally::default());
         while freed < bytes
             && (freed == 0 || spent() < allowed)
             && let Some((shard, victim)) = self.worst_victim()
         {
             last = Some(victim.rank);
-            freed += self.in_database(victim.database, |db| db.remove_victim(shard, &victim));
+            freed += self.in_database(victim.database, |db| {
+                db.remove_victim(shard, &victim, &mut tally)
+            });
         }
         host.note_latency("eviction-cycle", host.clock.delta(0, spent()));
         if let Some(rank) = last {
-            host.budget.note_victim(self.held.first(), rank);
+            host.budget.note_victims(self.held.first(), rank, &tally);
         }
         if is_defragmenting {
             self.owe_defragmenting(spent().min(allowed) * DEFRAG_SHARE);
@@ -74,7 +76,7 @@ impl Db<'_> {
     }
 
     /// Returns the bytes that it held.
-    fn remove_victim(&mut self, shard: usize, victim: &Victim) -> usize {
+    fn remove_victim(&mut self, shard: usize, victim: &Victim, tally: &mut Tally) -> usize {
         let entry = self.database_mut(shard).keys.remove(victim.place);
         let (key, size) = (Key::new(entry.key()), entry.heap_size(SIZE_SAMPLES));
         let (counter, event) = match entry.is_expired(self.now) {
@@ -82,6 +84,7 @@ impl Db<'_> {
             false => (&self.stats.evicted_keys, EVICTED),
         };
         counter.add(1);
+        self.meter.tally(&entry, tally);
         self.record(|record| _ = record.arg("DEL").arg(key));
         self.notify(event, key);
         self.touch(shard, key);

@@ -160,7 +160,7 @@ impl<'a> Db<'a> {
             effects,
             now,
             horizon: now,
-            meter: Meter::new(config, now),
+            meter: Meter::new(config, now).with_ageing(&host.budget.ageing),
             client: &host.nobody,
             step: 0,
             frame: Frame::default(),
@@ -206,7 +206,7 @@ impl<'a> Db<'a> {
         }
         let config = self.new_config.insert(Arc::new(config));
         self.host.config.store(config.clone());
-        self.meter = Meter::new(config, self.now);
+        self.meter = Meter::new(config, self.now).with_ageing(&self.host.budget.ageing);
         self.observed_from = observe::threshold(self.host, config);
         self.review_tracked();
         self.fence();

@@ -118,7 +118,7 @@ impl Db<'_> {
     #[inline(always)]
     pub(super) fn record_use(&self, entry: &Entry) {
         if !self.caller.no_touch {
-            self.meter.record_use(entry);
+            self.meter.record_use(entry, &self.host.budget.ageing);
         }
     }
 

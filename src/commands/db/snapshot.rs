@@ -19,7 +19,16 @@ impl Db<'_> {
 
     /// Saves a slice of the one shard that the step holds, and says whether there is more.
     pub fn save_slice(&mut self) -> bool {
-        self.shards[0].save_slice()
+        let has_more = self.shards[0].save_slice();
+        self.publish_retention(0);
+        has_more
+    }
+
+    /// Says whether one of the shards held has flushed keys that wait for a snapshot.
+    pub(super) fn publish_retention(&self, shard: usize) {
+        let index = self.held.iter().nth(shard).expect("it is held");
+        let retains = self.shards[shard].retains_keys();
+        self.host.budget.note_retention(index, retains);
     }
 
     /// Replaces every key with those given by shard and database, of which the last may be missing.

@@ -101,6 +101,7 @@ impl Db<'_> {
         let old = std::mem::replace(&mut self.database_mut(shard).keys, keys);
         self.touch_all_in(shard, &old);
         self.shards[shard].dispose_of(old);
+        self.publish_retention(shard);
     }
 
     /// Exchanges the keys of two databases. Watchers and waiters stay with their number.

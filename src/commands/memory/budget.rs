@@ -8,7 +8,7 @@
 //! | Over the limit, and | Commands that may add data |
 //! |---|---|
 //! | eviction keeps up | run |
-//! | eviction is falling behind, or a large value is still being freed | wait |
+//! | eviction is falling behind, or deleted values are still being freed | wait |
 //! | no shard has anything to give | are refused |
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,7 +18,7 @@ use arrayvec::ArrayVec;
 use crossbeam_utils::CachePadded;
 
 use crate::commands::{Chore, Conditions, Host};
-use crate::shard::{MAX_SHARDS, ShardSet};
+use crate::shard::{Ageing, MAX_SHARDS, ShardSet, Tally};
 use crate::util::{background, memory};
 
 /// With no more keys than this, a shard's are no fair sample, so a slice compares all shards.
@@ -35,6 +35,8 @@ struct Offer {
     keys: AtomicUsize,
     /// That of its last victim.
     rank: AtomicU64,
+    /// Whether it has flushed keys, which go as a snapshot saves them.
+    retains_keys: AtomicBool,
 }
 
 pub struct Budget {
@@ -46,6 +48,7 @@ pub struct Budget {
     is_behind: AtomicBool,
     /// What waits to be sent to replicas.
     for_replicas: AtomicUsize,
+    pub ageing: Ageing,
 }
 
 impl Budget {
@@ -56,6 +59,7 @@ impl Budget {
             inherited: AtomicUsize::new(usize::MAX),
             is_behind: AtomicBool::new(false),
             for_replicas: AtomicUsize::new(0),
+            ageing: Ageing::default(),
         }
     }
 
@@ -68,8 +72,20 @@ impl Budget {
         self.offers[shard].keys.store(keys, Relaxed);
     }
 
-    pub fn note_victim(&self, shard: usize, rank: u64) {
+    /// Records what a slice has evicted, and the rank of its last victim.
+    pub fn note_victims(&self, shard: usize, rank: u64, tally: &Tally) {
         self.offers[shard].rank.store(rank, Relaxed);
+        let keys = self.offers.iter().map(|offer| offer.keys.load(Relaxed));
+        self.ageing.note_victims(tally, keys.sum());
+    }
+
+    pub fn note_retention(&self, shard: usize, retains_keys: bool) {
+        self.offers[shard].retains_keys.store(retains_keys, Relaxed);
+    }
+
+    /// Whether memory is about to be freed without any eviction.
+    fn expects_room(&self) -> bool {
+        background::pending() > 0 || self.offers.iter().any(|it| it.retains_keys.load(Relaxed))
     }
 
     pub fn set_limit(&self, limit: usize) {
@@ -163,9 +179,9 @@ impl Host {
             return (Conditions::empty(), None);
         }
         let Some(shards) = self.budget.givers() else {
-            return match background::pending() {
-                0 => (Conditions::OUT_OF_MEMORY, None),
-                _ => (Conditions::MAKING_ROOM, None),
+            return match self.budget.expects_room() {
+                false => (Conditions::OUT_OF_MEMORY, None),
+                true => (Conditions::MAKING_ROOM, None),
             };
         };
         let mut verdict = Conditions::empty();
