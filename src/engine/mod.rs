@@ -229,6 +229,15 @@ impl Engine {
             }
         }
     }
+
+    /// Lets nothing retire until `work` is done, so that a benchmark can time the two apart.
+    pub fn retire_after(&self, work: impl FnOnce()) {
+        self.retirer.signal();
+        let held = self.retirer.take();
+        work();
+        held.into_iter().for_each(Held::hand_back);
+        self.retire();
+    }
 }
 
 fn is_long(batch: &Batch, steps: usize) -> bool {
