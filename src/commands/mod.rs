@@ -62,7 +62,7 @@ pub mod tracking;
 pub use self::args::{Args, ArgsBuffer, FromArg, Keyword};
 pub use self::channels::{Audience, Channels, Topic};
 pub use self::client::{Address, Caller, Client, ClientKind, Greeting, Profile, Replying, Status};
-pub use self::db::{Blocked, Call, Db, Probe, Record, Slot, Timeout, Wait, Write};
+pub use self::db::{Blocked, Call, Db, KEY_RUN, Probe, Record, Slot, Timeout, Wait, Write};
 pub use self::effects::{Effects, JournalRecord, Marker, Notice, Notices, Readers};
 pub use self::error::{Error, Result};
 pub use self::event::Event;

@@ -15,9 +15,9 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 
-use super::Batch;
-use super::batch::{Step, wide};
-use crate::commands::{Db, Flag, Flags, Probe};
+use super::batch::wide;
+use super::{Batch, Request};
+use crate::commands::{Db, Flag, Flags, KEY_RUN, Probe, Route};
 use crate::shard::Entry;
 use crate::types::table::{Item, SlotLines};
 
@@ -25,8 +25,8 @@ use crate::types::table::{Item, SlotLines};
 const BURST: usize = 8;
 /// How many steps ahead each stage works.
 const LEADS: [usize; 5] = [5 * BURST, 4 * BURST, 3 * BURST, 2 * BURST, BURST];
-/// More words than this in one step would only push each other out of the cache.
-const MAX_WORDS: u32 = 512;
+/// Of a longer step, more would only push each other out of the cache. It prefetches the rest itself.
+pub(super) const MAX_WORDS: u32 = 2 * KEY_RUN as u32;
 
 /// What a step will look up.
 #[derive(Clone, Copy, Default)]
@@ -70,12 +70,26 @@ impl Lookups {
     }
 
     #[inline(always)]
+    pub fn of(request: &Request) -> Self {
+        let (flags, spans) = (request.command.flags, &request.spans);
+        let words = match request.command.route {
+            Route::At(key) => {
+                let key = spans.start + key as u32;
+                key..(spans.end).min(key + 1 + u32::from(flags.has(Flag::ByElement)))
+            }
+            _ => spans.start + 1..spans.end,
+        };
+        Self::new(request.buffer, words, flags)
+    }
+
+    #[inline(always)]
     fn spans(self) -> Range<usize> {
         wide(&(self.first..self.first + u32::from(self.count)))
     }
 }
 
-/// Follows a run of steps, which `step_at` gives by position.
+/// Follows a run of steps, or the commands of a long transaction. `step_at` gives the lookups at each
+/// position, and their database.
 pub(super) struct Lookahead<'b, F> {
     batch: &'b Batch,
     step_at: F,
@@ -88,10 +102,10 @@ pub(super) struct Lookahead<'b, F> {
     has_long_strings: bool,
 }
 
-impl<'b, F: Fn(usize) -> &'b Step> Lookahead<'b, F> {
+impl<'b, F: Fn(usize) -> (Lookups, u16)> Lookahead<'b, F> {
     pub fn new(batch: &'b Batch, len: usize, step_at: F) -> Self {
         // A lone lookup has nothing to overlap with.
-        let len = if len == 1 && step_at(0).lookups.count <= 1 {
+        let len = if len == 1 && step_at(0).0.count <= 1 {
             0
         } else {
             len
@@ -201,14 +215,12 @@ impl<'b, F: Fn(usize) -> &'b Step> Lookahead<'b, F> {
         depth: Depth,
         mut visit: impl FnMut(Probe, Lookups, usize),
     ) {
-        let &Step {
-            lookups, caller, ..
-        } = (self.step_at)(position);
+        let (lookups, database) = (self.step_at)(position);
         if lookups.depth < depth {
             return;
         }
         for index in lookups.spans() {
-            let (hash, database) = (self.batch.spans[index].hash, caller.database);
+            let hash = self.batch.spans[index].hash;
             if hash != 0 {
                 visit(Probe { hash, database }, lookups, index);
             }

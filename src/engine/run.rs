@@ -1,7 +1,7 @@
 //! Runs steps on the shards that are held.
 
 use super::batch::{Work, wide};
-use super::lookahead::Lookahead;
+use super::lookahead::{Lookahead, Lookups, MAX_WORDS};
 use super::{Batch, Request};
 use crate::commands::{Call, Db, Error, Host, Reply};
 use crate::resp::{Replies, Writer};
@@ -28,8 +28,10 @@ impl Batch {
             &config,
         );
         db.offers = &self.offers;
-        let mut lookahead =
-            Lookahead::new(self, indexes.len(), |at| &self.steps[indexes[at] as usize]);
+        let mut lookahead = Lookahead::new(self, indexes.len(), |at| {
+            let step = &self.steps[indexes[at] as usize];
+            (step.lookups, step.caller.database)
+        });
         for (position, &index) in indexes.iter().enumerate() {
             lookahead.advance(position, &db);
             db.shares_readings = position + 1 < indexes.len();
@@ -87,9 +89,7 @@ impl Batch {
                     let mut writer = Writer::new(replies, db.caller.protocol);
                     if may_run {
                         writer.array(queued.len());
-                        queued
-                            .iter()
-                            .for_each(|request| db.call_queued(self.call(request), replies));
+                        self.run_queued(queued, db, replies);
                     } else {
                         writer.null_array();
                     }
@@ -100,6 +100,20 @@ impl Batch {
                 db.call_with(self.call(request), replies, |_, _| Err(Error::new(text)));
             }
             Work::Chore(job) => job.lock().take().expect("a step runs once")(db),
+        }
+    }
+
+    #[inline(always)]
+    fn run_queued(&self, queued: &[Request], db: &mut Db, replies: &mut Replies) {
+        let words: usize = queued.iter().map(|request| request.spans.len()).sum();
+        let (is_long, database) = (words > MAX_WORDS as usize, db.caller.database);
+        let lookups = |at: usize| (Lookups::of(&queued[at]), database);
+        let mut lookahead = Lookahead::new(self, if is_long { queued.len() } else { 0 }, lookups);
+        // The reading at the end of `EXEC` will do for them.
+        db.shares_readings = true;
+        for (position, request) in queued.iter().enumerate() {
+            lookahead.advance(position, db);
+            db.call_queued(self.call(request), replies);
         }
     }
 

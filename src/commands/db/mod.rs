@@ -37,7 +37,7 @@ use smallvec::SmallVec;
 pub use self::blocking::{Blocked, Timeout, Wait};
 use self::invalidate::Stale;
 pub use self::journal::Record;
-pub use self::prefetch::Probe;
+pub use self::prefetch::{KEY_RUN, Probe};
 pub use self::slot::{Slot, Write};
 use super::acl::Guard;
 use super::stopwatch::Stopwatch;

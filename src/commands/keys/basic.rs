@@ -29,25 +29,24 @@ commands! {
 
 /// DEL key [key ...]
 fn del(db: &mut Db, args: Args, out: Reply) -> Result {
-    let delete = |key: &Key| {
-        let mut slot = db.slot(*key);
+    out.value(db.count_keys(args, |db, key| {
+        let mut slot = db.slot(key);
         let existed = slot.remove();
         slot.changed(Event::DEL, existed.into());
         existed
-    };
-    out.value(args.keys().filter(delete).count())
+    }))
 }
 
 /// EXISTS key [key ...]
 fn exists(db: &mut Db, args: Args, out: Reply) -> Result {
-    out.value(args.keys().filter(|&key| db.inspect(key).is_some()).count())
+    out.value(db.count_keys(args, |db, key| db.inspect(key).is_some()))
 }
 
 /// TOUCH key [key ...]
 fn touch(db: &mut Db, args: Args, out: Reply) -> Result {
     // This is the one use of a key that CLIENT NO-TOUCH does not hide.
     let no_touch = std::mem::take(&mut db.caller.no_touch);
-    let found = args.keys().filter(|&key| db.entry(key).is_some()).count();
+    let found = db.count_keys(args, |db, key| db.entry(key).is_some());
     db.caller.no_touch = no_touch;
     out.value(found)
 }

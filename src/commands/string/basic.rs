@@ -157,17 +157,16 @@ fn digest(db: &mut Db, mut args: Args, out: Reply) -> Result {
 fn mget(db: &mut Db, args: Args, out: Reply) -> Result {
     out.with(|writer| {
         writer.array(args.len());
-        for key in args.keys() {
+        db.for_each_key(args.keys().map(|key| (key, ())), |db, key, ()| {
             writer.put(db.entry(key).and_then(Entry::as_string));
-        }
+        });
     })
 }
 
 /// MSET key value [key value ...]
 fn mset(db: &mut Db, args: Args, out: Reply) -> Result {
-    for (key, value) in assignments(db, args)? {
-        overwrite(db.slot(key), value);
-    }
+    let pairs = assignments(db, args)?;
+    db.for_each_key(pairs, |db, key, value| overwrite(db.slot(key), value));
     out.ok()
 }
 
@@ -200,14 +199,14 @@ fn msetex(db: &mut Db, mut args: Args, out: Reply) -> Result {
     {
         return out.value(0);
     }
-    for (key, value) in pairs {
+    db.for_each_key(pairs, |db, key, value| {
         let mut slot = db.slot(key);
         slot.set_string(value, expiry.deadline_for(&slot));
         if let Expiry::At(_) = expiry {
             slot.notify(Event::EXPIRE);
         }
         slot.changed(SET, 1);
-    }
+    });
     db.journal(|record| expiry.record(record.arg("MSETEX").int(count).args(words)));
     out.value(1)
 }

@@ -20,7 +20,7 @@ pub use self::transaction::Transaction;
 use super::batch::{Buffer, Merge, Share, Step, Work};
 use super::lookahead::Lookups;
 use super::{Batch, Request};
-use crate::commands::{Caller, Chore, Client, Command, Find, Flag, Flags, Route};
+use crate::commands::{Caller, Chore, Client, Command, Find, Flag, Flags};
 use crate::resp::{Input, Writer};
 use crate::shard::{Key, ShardSet, Watch};
 
@@ -107,21 +107,7 @@ impl Batch {
         {
             return self.push_pieces(&request.clone(), caller, width, Work::Piece);
         }
-        let Request {
-            command,
-            buffer,
-            spans,
-        } = &request;
-        let words = match command.route {
-            Route::At(key) => {
-                let key = spans.start + key as u32;
-                key..spans
-                    .end
-                    .min(key + 1 + u32::from(command.flags.has(Flag::ByElement)))
-            }
-            _ => spans.start + 1..spans.end,
-        };
-        let lookups = Lookups::new(*buffer, words, command.flags);
+        let lookups = Lookups::of(&request);
         self.push(Work::Call(request), lookups, caller, shards, Merge::Whole);
     }
 
