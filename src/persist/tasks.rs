@@ -219,7 +219,8 @@ impl Persistence {
 
     /// Starts what is wanted, if nothing runs. The step holds every shard, and is no transaction.
     pub(super) fn start_next(&'static self, db: &mut Db, tasks: &mut Tasks) {
-        if tasks.running.is_some() {
+        // A replica that has dropped its data to make room must not put that on the disk.
+        if tasks.running.is_some() || self.host.conditions().contains(Conditions::LOADING) {
             return;
         }
         // Constant saving must not keep a rewrite from its turn, nor the other way round.

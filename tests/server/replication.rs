@@ -458,6 +458,23 @@ fn a_replica_short_of_memory_drops_its_old_data_first_and_evicts_nothing() {
 }
 
 #[test]
+fn a_replica_that_dies_after_dropping_its_data_still_has_it_in_its_append_only_file() {
+    let primary = start(Setup::ANY, &[]);
+    let mut replica = start(Setup::ANY, &["--appendonly", "yes"]);
+    run_all(&mut primary.connect(), SAMPLE);
+    let setting = "CONFIG SET maxmemory 1 key-load-delay 60000000";
+    run_all(&mut replica.connect(), &["SET old 1", setting]);
+    point(&replica, primary.address().port());
+    assert!(eventually(|| replica
+        .log()
+        .contains("Loading DB in memory")));
+    thread::sleep(Duration::from_millis(500));
+    replica.stop(Signal::KILL);
+    replica.start();
+    assert_eq!(replica.connect().run("GET old"), Value::bulk("1"));
+}
+
+#[test]
 fn a_replica_that_is_slow_to_load_is_not_dropped_while_it_sends_empty_lines() {
     let primary = start(Setup::ANY, &["--repl-timeout", "2"]);
     let (mut client, mut link) = (primary.connect(), primary.connect());
