@@ -2,22 +2,25 @@
 
 use std::net::TcpListener;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use crossbeam_channel::Sender;
 use mio::Waker;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::bus::{Bus, Request, Traffic};
+use super::bus::{Bus, MAX_UNSPREAD, Request, Traffic};
 use super::commands::delete_keys;
 use super::file::NodesFile;
 use super::message::Publication;
-use super::{Address, Node, NodeFlags, NodeId, Progress, Settings, Slots, State, View};
+use super::{Address, Node, NodeFlags, NodeId, Progress, Settings, Slots, State, View, wire};
 use crate::commands::routing::{self, SlotMap};
-use crate::commands::{Db, Error, Host, Result, Topic};
+use crate::commands::{Conditions, Db, Error, Host, PauseReason, Result, Topic};
 use crate::config::{Config, Endpoint, EndpointType};
 use crate::link::Links;
 use crate::replication::Replication;
-use crate::shard::{SLOTS, place_keys_by_slot};
+use crate::shard::{SLOTS, is_clustered, place_keys_by_slot};
 use crate::util::time;
 
 /// How many keys of a lost slot are dropped in one step.
@@ -29,6 +32,8 @@ pub struct Cluster {
     state: Mutex<State>,
     pub(super) traffic: Mutex<Traffic>,
     requests: Sender<Request>,
+    /// How many bytes the messages among those will take on the bus.
+    pub(super) unspread: AtomicUsize,
     waker: Waker,
     bus_port: u16,
     /// The bus, until its thread starts.
@@ -73,6 +78,7 @@ impl Cluster {
             state: Mutex::new(state),
             traffic: Mutex::default(),
             requests,
+            unspread: AtomicUsize::new(0),
             bus_port,
             waker,
             bus: Mutex::new(Some(
@@ -83,14 +89,13 @@ impl Cluster {
 
     /// Joins the others, once the data is loaded. It runs the bus, and never returns.
     pub fn run(&'static self, host: &'static Host) -> ! {
-        let forward = |topic, channel: Vec<u8>, message: Vec<u8>| {
-            let (is_sharded, channel, message) =
-                (topic == Topic::ShardChannel, channel.into(), message.into());
-            self.ask(Request::Publish(Publication {
-                is_sharded,
-                channel,
-                message,
-            }));
+        let forward = move |topic, channel: Vec<u8>, message: Vec<u8>| {
+            let publication = Publication {
+                is_sharded: topic == Topic::ShardChannel,
+                channel: channel.into(),
+                message: message.into(),
+            };
+            self.spread(host, publication);
         };
         host.routing.forwarder.get_or_init(|| Arc::new(forward));
         host.submit(host.all_shards(), |db| self.reconcile(db));
@@ -98,9 +103,32 @@ impl Cluster {
         bus.expect("the bus starts once").run(host, self)
     }
 
+    /// A short message is over 2 kB on the bus, so clients can easily outrun it. Then they must wait.
+    fn spread(&self, host: &Host, publication: Publication) {
+        let before = (self.unspread).fetch_add(wire::published_len(&publication), Relaxed);
+        self.ask(Request::Publish(publication));
+        if before > MAX_UNSPREAD {
+            host.pause(
+                PauseReason::BusBehind,
+                Conditions::PAUSED_WRITES,
+                Duration::MAX,
+            );
+            self.ask(Request::CatchUp);
+        }
+    }
+
     pub fn of(host: &Host) -> Result<&Self> {
         let disabled = Error::new("ERR This instance has cluster support disabled");
         host.service::<Option<Self>>().as_ref().ok_or(disabled)
+    }
+
+    /// Has new settings govern redirections before the step that makes them is answered.
+    pub fn reconfigure(db: &mut Db) {
+        if is_clustered() {
+            db.follow_up(db.host().all_shards(), |db| {
+                _ = Self::of(db.host()).map(|cluster| cluster.enforce(db));
+            });
+        }
     }
 
     /// The state, brought up to date with the clock, the settings and replication.

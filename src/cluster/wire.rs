@@ -191,6 +191,10 @@ fn until_zero(field: &[u8]) -> &[u8] {
     &field[..memchr::memchr(0, field).unwrap_or(field.len())]
 }
 
+pub fn published_len(publication: &Publication) -> usize {
+    HEADER_LEN + 8 + publication.channel.len() + publication.message.len()
+}
+
 pub fn encode(Message { header, body }: &Message, is_tls: bool) -> Vec<u8> {
     let (mut extensions, mut gossip) = (Vec::new(), &[][..]);
     if let Body::Heartbeat(_, entries, all) = body {

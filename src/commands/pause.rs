@@ -8,12 +8,18 @@ use super::{Conditions, Host};
 #[derive(Clone, Copy)]
 pub enum Reason {
     Asked,
+    /// `FAILOVER` or `SHUTDOWN`.
     Failover,
+    ClusterFailover,
+    /// Clients publish faster than the cluster bus sends.
+    BusBehind,
 }
+
+const REASONS: usize = Reason::BusBehind as usize + 1;
 
 /// By [`Reason`]: what is paused, and until when.
 #[derive(Default)]
-pub struct Pauses([Option<(Conditions, Option<Instant>)>; 2]);
+pub struct Pauses([Option<(Conditions, Option<Instant>)>; REASONS]);
 
 impl Host {
     /// Pauses `what`, which is `PAUSED_WRITES` or `PAUSED_ALL`. A pause for the same reason is only
@@ -42,7 +48,10 @@ impl Host {
         self.conditions()
     }
 
-    fn edit_pauses(&self, edit: impl FnOnce(&mut [Option<(Conditions, Option<Instant>)>; 2])) {
+    fn edit_pauses(
+        &self,
+        edit: impl FnOnce(&mut [Option<(Conditions, Option<Instant>)>; REASONS]),
+    ) {
         let (pauses, now) = (&mut self.pauses.lock().0, Instant::now());
         for pause in pauses.iter_mut() {
             pause.take_if(|(_, end)| end.is_some_and(|end| end <= now));

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use bytes::Bytes;
 
 use super::{logging, oom, process};
+use crate::cluster::Cluster;
 use crate::commands::{Address, Chore, Client, Db, Runtime};
 use crate::config::{Config, UpdateError};
 use crate::engine::{Engine, Inbox, Mail};
@@ -119,6 +120,7 @@ impl ServerRuntime {
             db.host().service::<Tls>().install(contexts);
         }
         Replication::of(db.host()).reconfigure(db, new);
+        Cluster::reconfigure(db);
         logging::configure(new);
         oom::adjust_score(new);
         Ok(())

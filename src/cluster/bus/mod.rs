@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, ToSocketAddrs};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -26,9 +27,14 @@ use crate::resp::Replies;
 use crate::shard::{ShardSet, Waiter};
 use crate::tls::Tls;
 
+/// How many bytes of published messages may wait for the bus's thread.
+pub const MAX_UNSPREAD: usize = 2 << 20;
+
 /// What other threads ask of the bus.
 pub enum Request {
     Publish(Publication),
+    /// Writes have been paused until few enough messages wait.
+    CatchUp,
     WritesPaused,
     /// A command has changed the view. If its client waits, it gets this reply once that is saved.
     Save(Option<(Arc<Waiter>, Replies)>),
@@ -58,6 +64,8 @@ struct Driver {
     host: &'static Host,
     cluster: &'static Cluster,
     tls: Option<&'static Tls>,
+    /// Whether writes wait for it.
+    is_behind: bool,
 }
 
 impl Bus {
@@ -84,6 +92,7 @@ impl Bus {
             host,
             cluster,
             tls: (host.config.load().tls_cluster).then(|| host.service()),
+            is_behind: false,
         };
         let (mut next_tick, mut pulse) = (Instant::now(), Pulse::send(host));
         loop {
@@ -162,8 +171,10 @@ impl Driver {
         for request in self.bus.requests.try_iter().take(self.bus.requests.len()) {
             match request {
                 Request::Publish(publication) => {
+                    (cluster.unspread).fetch_sub(wire::published_len(&publication), Relaxed);
                     self.bus.inputs.push(Input::Published(publication))
                 }
+                Request::CatchUp => self.is_behind = true,
                 Request::WritesPaused => self.bus.inputs.push(Input::WritesPaused),
                 Request::Save(client) => waiting.push(client),
             }
@@ -189,6 +200,11 @@ impl Driver {
                 .inspect(|blocked| host.runtime.answer(blocked.client, reply));
         }
         self.act(output.actions);
+        if self.is_behind && cluster.unspread.load(Relaxed) <= MAX_UNSPREAD {
+            self.is_behind = false;
+            host.unpause(PauseReason::BusBehind);
+            host.runtime.wake_loops();
+        }
     }
 
     fn act(&mut self, actions: Vec<Action>) {
@@ -251,8 +267,11 @@ impl Driver {
     fn pause_writes(&self, time: Duration) {
         let (all, cluster) = (self.host.all_shards(), self.cluster);
         self.host.submit(all, move |db| {
-            db.host()
-                .pause(PauseReason::Failover, Conditions::PAUSED_WRITES, time);
+            db.host().pause(
+                PauseReason::ClusterFailover,
+                Conditions::PAUSED_WRITES,
+                time,
+            );
             Replication::of(db.host()).hush(true);
             db.fence();
             db.follow_up(all, move |db| {
@@ -267,7 +286,7 @@ impl Driver {
         self.host.submit(self.host.all_shards(), |db| {
             cluster.enforce(db);
             Replication::of(db.host()).hush(false);
-            db.host().unpause(PauseReason::Failover);
+            db.host().unpause(PauseReason::ClusterFailover);
             db.host().runtime.wake_loops();
         });
     }

@@ -109,6 +109,12 @@ fn a_request_is_served_only_where_its_slot_is() {
     for index in 0..20 {
         assert_refused(one.run(&format!("DEL b key:{index}")), "CROSSSLOT");
     }
+    for (kind, host) in [("hostname", "?"), ("ip", "127.0.0.1")] {
+        one.ok(&format!(
+            "CONFIG SET cluster-preferred-endpoint-type {kind}"
+        ));
+        assert_refused(one.run("GET a"), &format!("MOVED {A} {host}:"));
+    }
     let refusals = [
         ("SELECT 1", "not allowed in cluster mode"),
         ("SWAPDB 0 0", "not allowed in cluster mode"),
@@ -370,6 +376,25 @@ fn a_node_that_is_stuck_is_suspected_but_one_that_is_busy_is_not() {
 
     other.client.send("DEBUG SLEEP 60");
     one.await_text("CLUSTER NODES", "fail?");
+}
+
+#[test]
+fn publishers_that_outrun_the_bus_wait_and_lose_nothing() {
+    const COUNT: usize = 20_000;
+    let (mut one, other) = pair(&[]);
+    let mut listener = other.server.connect();
+    listener.run("SUBSCRIBE news");
+    // A script is the surest way to be faster than the bus.
+    let flood = format!("EVAL \"for n = 1, {COUNT} do redis.call('PUBLISH', 'news', n) end\" 0");
+    assert_eq!(one.run(&flood), Value::Nil);
+    one.ok("SET b 1");
+    let stats = one.run("CLUSTER INFO");
+    let sent = (stats.text().lines())
+        .find_map(|line| line.strip_prefix("cluster_stats_messages_publish_sent:"));
+    assert!(sent.unwrap().parse::<usize>().unwrap() > COUNT - 3000);
+    for number in 1..=COUNT {
+        assert_eq!(listener.read().items()[2].text(), number.to_string());
+    }
 }
 
 #[test]
