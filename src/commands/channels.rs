@@ -61,6 +61,11 @@ impl Channels {
         &self.0[topic as usize]
     }
 
+    /// Whether anything that is published, but for on a shard channel, could reach anyone.
+    pub fn has_listeners(&self) -> bool {
+        !(self.of(Topic::Channel).is_empty() && self.of(Topic::Pattern).is_empty())
+    }
+
     pub fn subscribe(&mut self, client: &Client, topic: Topic, name: &[u8]) {
         if client.profile.lock().subscriptions[topic as usize].insert(name.into()) {
             self.0[topic as usize]

@@ -78,10 +78,10 @@ pub fn pick<P: Pool>(db: &mut Db, mut args: Args, out: Reply) -> Result {
         (true, _) => return Err(TOO_MANY),
     };
     out.try_with(|writer| {
-        let (start, mut written) = (writer.end(), 0);
+        let (start, mut written) = (writer.size(), 0);
         writer.counted_array(|writer| {
             for element in repeated(pool, count) {
-                if writer.end() - start > budget {
+                if writer.size() - start > budget {
                     break;
                 }
                 write(writer, element);

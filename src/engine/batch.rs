@@ -13,7 +13,7 @@ use super::Lane;
 use super::baton::Held;
 use super::lookahead::Lookups;
 use crate::commands::{Args, Call, Caller, Category, Client, Command, Db, Effects, Flag, Notices};
-use crate::resp::{Offer, Replies, Span};
+use crate::resp::{Input, Offer, Replies, Span};
 use crate::shard::{ShardSet, Watch};
 use crate::util::time::Millis;
 
@@ -36,6 +36,15 @@ pub(super) enum Buffer {
 }
 
 impl Buffer {
+    /// Takes the bytes of planned requests, which end with `words`, and adds to `offers` if it can.
+    #[inline]
+    pub fn take(input: &mut Input, words: &[Span], offers: &mut Vec<Offer>) -> Self {
+        match input.offer(words) {
+            Some(offer) => Self::Offered(offers.push_mut(offer).clone()),
+            None => Self::Lent(std::mem::take(&mut input.bytes)),
+        }
+    }
+
     #[inline(always)]
     pub fn bytes(&self) -> &[u8] {
         match self {

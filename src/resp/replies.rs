@@ -15,7 +15,7 @@ pub struct Replies {
     /// Each string, and the offset before which it goes.
     pub(super) shared: Vec<(usize, Bytes)>,
     shared_size: usize,
-    copies_all: bool,
+    pub(super) copies_all: bool,
 }
 
 impl Replies {
@@ -46,6 +46,7 @@ impl Replies {
     }
 
     /// Likewise for the replies from `start` on.
+    #[inline]
     pub fn size_from(&self, start: usize) -> usize {
         let shared = self.shared.iter().rev().take_while(|(at, _)| *at > start);
         self.end() - start + shared.map(|(_, bytes)| bytes.len()).sum::<usize>()

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Encode, Replies};
+use super::{Encode, Replies, SHARE_FROM};
 use crate::util::number::DoubleText;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,7 +33,13 @@ impl<'a> Writer<'a> {
         self.protocol == Protocol::Resp3
     }
 
-    /// The offset of whatever is written next. It also tells how much a reply has grown.
+    /// See [`Replies::size`].
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.replies.size()
+    }
+
+    /// The offset of whatever is written next.
     #[inline]
     pub fn end(&self) -> usize {
         self.replies.end()
@@ -76,8 +82,17 @@ impl<'a> Writer<'a> {
 
     #[inline(always)]
     pub fn bulk(&mut self, contents: &[u8]) -> &mut Self {
+        if contents.len() >= SHARE_FROM && !self.replies.copies_all {
+            return self.long_bulk(contents);
+        }
         self.replies.bytes.reserve(contents.len() + 24);
         self.header(b'$', contents.len()).raw(contents).raw(b"\r\n")
+    }
+
+    /// In a block of its own, it is copied once however many buffers it then passes through.
+    #[cold]
+    fn long_bulk(&mut self, contents: &[u8]) -> &mut Self {
+        self.shared(Bytes::copy_from_slice(contents))
     }
 
     /// A bulk string that is not copied.

@@ -281,7 +281,7 @@ impl Replier {
         depth: usize,
         out: &mut Writer,
     ) -> Result<()> {
-        lua.afford(out.end() - self.start)?;
+        lua.afford(out.size() - self.start)?;
         self.write(lua, slot, depth, out)
     }
 }

@@ -252,7 +252,7 @@ fn call_and_reply(
     }
     let replier = Replier {
         protocol: lua.with_run(|_, run| run.protocol),
-        start: out.end(),
+        start: out.size(),
     };
     replier.write(lua, result, 0, out).map_err(|error| {
         lua.push_error(error);

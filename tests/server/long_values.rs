@@ -42,8 +42,17 @@ fn they_arrive_whole_however_they_are_mixed_and_cut() {
                         (&[b"SET", key, &value], Value::ok())
                     }
                 };
-                wire.extend(encode(request));
-                replies.push(reply);
+                if rng.u8(..4) > 0 {
+                    wire.extend(encode(request));
+                    replies.push(reply);
+                    continue;
+                }
+                wire.extend([&[&b"MULTI"[..]], request, &[b"EXEC"]].map(encode).concat());
+                replies.extend([
+                    Value::ok(),
+                    Value::status("QUEUED"),
+                    Value::Array(vec![reply]),
+                ]);
             }
             let (first, second) = wire.split_at(rng.usize(..wire.len()));
             client.write(first);

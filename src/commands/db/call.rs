@@ -87,7 +87,7 @@ impl<'a> Db<'a> {
         self.frame = outer;
 
         let stats = &self.stats.commands[call.command.id];
-        let was_brief = is_brief && replies.end() - start <= BRIEF_BYTES;
+        let was_brief = is_brief && replies.size_from(start) <= BRIEF_BYTES;
         if !(was_brief && (!call.is_counted || self.stopwatch.defer(stats))) {
             self.time_call(&{ call }, began, is_brief, replies, start);
         }

@@ -1,11 +1,9 @@
 //! Publishing messages, and the keyspace notifications that are made of them.
 
-use bytes::Bytes;
-
 use super::Db;
 use crate::commands::{Audience, Event, Notice, Topic};
 use crate::config::KeyspaceEvents;
-use crate::resp::{Protocol, SHARE_FROM, Writer};
+use crate::resp::{Array, Protocol, Writer};
 use crate::shard::Key;
 use crate::util::glob;
 
@@ -35,13 +33,7 @@ impl Db<'_> {
     fn push(&mut self, audience: &Audience, parts: &[&[u8]]) -> usize {
         let mut writer = Writer::new(&mut self.effects.notices.text, Protocol::Resp2);
         let start = writer.end() + 1;
-        writer.array(parts.len());
-        for &part in parts {
-            match part.len() {
-                ..SHARE_FROM => writer.bulk(part),
-                _ => writer.shared(Bytes::copy_from_slice(part)),
-            };
-        }
+        writer.put(Array(parts.iter().copied()));
         let (to, text) = (audience.clone(), start..writer.end());
         self.post(Notice::Message { to, text });
         audience.addresses().len()
@@ -75,6 +67,9 @@ impl Db<'_> {
     }
 
     fn publish_event(&mut self, event: &[u8], key: &[u8], fields: &[&[u8]]) {
+        if !self.host.channels.read().has_listeners() {
+            return;
+        }
         let wanted = self.config().notify_keyspace_events;
         let mut digits = itoa::Buffer::new();
         let database = digits.format(self.caller.database).as_bytes();

@@ -58,10 +58,7 @@ impl Batch {
             self.buffers.truncate(index as usize);
             return false;
         }
-        self.buffers[index as usize] = match input.offer(&self.spans) {
-            Some(offer) => Buffer::Offered(self.offers.push_mut(offer).clone()),
-            None => Buffer::Lent(std::mem::take(&mut input.bytes)),
-        };
+        self.buffers[index as usize] = Buffer::take(input, &self.spans, &mut self.offers);
         let (client, steps) = (client.clone(), start..end);
         self.shares.push(Share {
             client,

@@ -6,7 +6,7 @@ use crate::commands::{Args, Caller, Command, Flag, Flags};
 use crate::engine::batch::{Buffer, Merge, Work, wide};
 use crate::engine::lookahead::Lookups;
 use crate::engine::{Batch, Request};
-use crate::resp::Span;
+use crate::resp::{Input, Span};
 use crate::shard::{ShardSet, Watch};
 
 /// The commands that a client has queued since `MULTI`.
@@ -49,8 +49,10 @@ impl Transaction {
             return;
         };
         let shift = (self.bytes.len() as u32).wrapping_sub(first.start);
-        self.bytes
-            .extend_from_slice(&buffer[wide(&(first.start..last.start + last.len))]);
+        let words = &buffer[wide(&(first.start..last.start + last.len))];
+        // With room for what usually follows a long value, such as its deadline.
+        self.bytes.reserve(words.len() + 256);
+        self.bytes.extend_from_slice(words);
         self.spans.extend(spans.iter().map(|span| Span {
             start: span.start.wrapping_add(shift),
             ..*span
@@ -87,7 +89,13 @@ impl Batch {
         let (buffer, first) = (self.buffers.len() as u32, self.queued.len() as u32);
         let spare = self.spare_buffers.pop().unwrap_or_default();
         let bytes = std::mem::replace(&mut transaction.bytes, spare);
-        self.buffers.push(Buffer::Lent(bytes));
+        let start = bytes.len();
+        let bytes = Buffer::take(
+            &mut Input { bytes, start },
+            &transaction.spans,
+            &mut self.offers,
+        );
+        self.buffers.push(bytes);
         let mut start = self.spans.len() as u32;
         let lookups = Lookups::new(
             buffer,
