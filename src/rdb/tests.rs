@@ -2,7 +2,7 @@ use std::io::{BufReader, Read};
 
 use super::*;
 use crate::config::Config;
-use crate::shard::Entry;
+use crate::shard::{Entry, Kind};
 use crate::types::hash::Field;
 use crate::types::list::End;
 use crate::types::stream::{Group, Id, References, Window};
@@ -50,21 +50,21 @@ fn any_stream(rng: &mut Rng, config: &Config, len: usize) -> Stream {
 fn any_entry(rng: &mut Rng, config: &Config, most: usize) -> Entry {
     let (key, deadline) = (text(rng), rng.bool().then(|| rng.i64(..)));
     let mut texts: Vec<_> = (0..rng.usize(1..most)).map(|_| text(rng)).collect();
-    match rng.u8(..8) {
-        0 => Entry::string(&key, &texts.concat(), deadline),
-        1 => {
+    match Kind::ALL[rng.usize(..Kind::ALL.len())] {
+        Kind::String => Entry::string(&key, &texts.concat(), deadline),
+        Kind::List => {
             let mut list = List::default();
             (texts.iter()).for_each(|text| list.push(End::Back, text, config.into()));
             Entry::collection(&key, list, deadline)
         }
-        kind @ (2 | 3) => {
-            let mut set = Set::default();
-            texts.retain(|text| kind == 2 || crate::util::number::parse_i64(text).is_some());
+        Kind::Set => {
+            let (mut set, is_mixed) = (Set::default(), rng.bool());
+            texts.retain(|text| is_mixed || crate::util::number::parse_i64(text).is_some());
             texts.push(b"0".into());
             (texts.iter()).for_each(|text| _ = set.insert(text, config.into()));
             Entry::collection(&key, set, deadline)
         }
-        4 => {
+        Kind::SortedSet => {
             let mut set = SortedSet::default();
             for member in &texts {
                 let score = [f64::INFINITY, 1.0, rng.f64()][rng.usize(..3)];
@@ -72,7 +72,7 @@ fn any_entry(rng: &mut Rng, config: &Config, most: usize) -> Entry {
             }
             Entry::collection(&key, set, deadline)
         }
-        5 => {
+        Kind::Hash => {
             let (mut hash, is_timed) = (Hash::default(), rng.bool());
             for name in &texts {
                 let deadline = [NEVER, rng.i64(0..1 << 46)][usize::from(is_timed && rng.bool())];
@@ -81,12 +81,12 @@ fn any_entry(rng: &mut Rng, config: &Config, most: usize) -> Entry {
             }
             Entry::collection(&key, hash, deadline)
         }
-        6 => {
+        Kind::Bloom => {
             let mut filter = Bloom::default();
             texts.iter().for_each(|text| _ = filter.insert(text));
             Entry::collection(&key, filter, deadline)
         }
-        _ => Entry::collection(&key, any_stream(rng, config, texts.len()), deadline),
+        Kind::Stream => Entry::collection(&key, any_stream(rng, config, texts.len()), deadline),
     }
 }
 
