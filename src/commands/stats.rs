@@ -131,6 +131,8 @@ counters! {
         /// Of all commands, so that `INFO` need not visit each.
         slow: SlowStats,
     }
+    /// Of all commands.
+    calls,
     hits,
     misses,
     expired_keys,
@@ -181,14 +183,6 @@ impl Stats {
             commands,
             ..Self::default()
         }
-    }
-
-    /// How many commands this thread has run.
-    pub fn calls(&self) -> u64 {
-        self.commands
-            .iter()
-            .map(|command| command.calls.get())
-            .sum()
     }
 
     pub(super) fn note_slow(&self, command: usize, micros: u64) {

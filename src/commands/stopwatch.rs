@@ -6,7 +6,7 @@
 
 use arrayvec::ArrayVec;
 
-use super::CommandStats;
+use super::{CommandStats, Counter};
 
 /// The most commands that share a reading.
 const RUN: usize = 16;
@@ -19,16 +19,23 @@ pub(super) struct Stopwatch<'a> {
     /// The most that a brief command is taken to have needed.
     brief_ticks: u64,
     keeps_histograms: bool,
+    all_calls: &'a Counter,
 }
 
 impl<'a> Stopwatch<'a> {
-    pub fn new(reading: u64, brief_ticks: u64, keeps_histograms: bool) -> Self {
+    pub fn new(
+        reading: u64,
+        brief_ticks: u64,
+        keeps_histograms: bool,
+        all_calls: &'a Counter,
+    ) -> Self {
         Self {
             last_reading: reading,
             untimed: ArrayVec::new(),
             untimed_calls: 0,
             brief_ticks,
             keeps_histograms,
+            all_calls,
         }
     }
 
@@ -70,6 +77,7 @@ impl<'a> Stopwatch<'a> {
         if calls == 0 {
             return 0;
         }
+        self.all_calls.add(calls);
         let each = (elapsed / (calls + others) as u64).min(self.brief_ticks);
         for (stats, calls) in self.untimed.drain(..) {
             stats.note_calls(calls, each, self.keeps_histograms);
@@ -80,6 +88,7 @@ impl<'a> Stopwatch<'a> {
     /// Counts a command that took `ticks`.
     #[inline]
     pub fn note(&self, stats: &CommandStats, ticks: u64) {
+        self.all_calls.add(1);
         stats.note_calls(1, ticks, self.keeps_histograms);
     }
 }
@@ -91,7 +100,8 @@ mod tests {
     #[test]
     fn a_run_shares_its_time_but_not_a_stall() {
         let (get, set) = (CommandStats::default(), CommandStats::default());
-        let mut stopwatch = Stopwatch::new(1_000, 50, true);
+        let all = Counter::default();
+        let mut stopwatch = Stopwatch::new(1_000, 50, true, &all);
         assert!(
             [&get, &get, &set]
                 .into_iter()
@@ -105,5 +115,6 @@ mod tests {
         assert_eq!(stopwatch.settle(9_999, 1), 15 * 50);
         assert_eq!((get.calls.get(), get.ticks.get()), (2, 20));
         assert_eq!((set.calls.get(), set.ticks.get()), (16, 760));
+        assert_eq!(all.get(), 18);
     }
 }

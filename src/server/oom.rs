@@ -1,7 +1,8 @@
 //! Keeps the kernel from killing the process, and the data with it, when memory runs out.
 
-use std::sync::OnceLock;
 use std::{fs, io};
+
+use parking_lot::Mutex;
 
 use crate::config::{Config, OomScoring};
 use crate::util::memory::cgroup;
@@ -31,18 +32,18 @@ pub fn adjust_score(config: &Config) {
 
 fn write_score(config: &Config) -> io::Result<()> {
     const FILE: &str = "/proc/self/oom_score_adj";
-    static INHERITED: OnceLock<i32> = OnceLock::new();
-    let inherited = match INHERITED.get() {
-        Some(&score) => score,
-        None if config.oom_score_adj == OomScoring::No => return Ok(()),
-        None => {
-            let score = fs::read_to_string(FILE)?
-                .trim()
-                .parse()
-                .map_err(io::Error::other)?;
-            *INHERITED.get_or_init(|| score)
-        }
+    /// The score that the process had when the setting was turned on.
+    static INHERITED: Mutex<Option<i32>> = Mutex::new(None);
+    let (mut kept, is_on) = (INHERITED.lock(), config.oom_score_adj != OomScoring::No);
+    let inherited = match *kept {
+        Some(score) => score,
+        None if is_on => fs::read_to_string(FILE)?
+            .trim()
+            .parse()
+            .map_err(io::Error::other)?,
+        None => return Ok(()),
     };
+    *kept = is_on.then_some(inherited);
     let own = config.oom_score_adj_values[usize::from(config.replicaof.is_some())];
     let score = match config.oom_score_adj {
         OomScoring::No => inherited,

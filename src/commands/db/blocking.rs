@@ -145,6 +145,7 @@ impl Blocked {
     pub fn count(&self, stats: &Stats, config: &Config) {
         let ticks = self.ticks.load(Relaxed);
         if ticks != UNTIMED {
+            stats.calls.add(1);
             stats.commands[self.command.id].note_calls(1, ticks, config.latency_tracking);
         }
     }

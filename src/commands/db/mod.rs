@@ -172,7 +172,12 @@ impl<'a> Db<'a> {
             stale: Vec::new(),
             hash_view: None,
             observed_from: observe::threshold(host, config),
-            stopwatch: Stopwatch::new(host.clock.raw(), host.ticks_in(1), config.latency_tracking),
+            stopwatch: Stopwatch::new(
+                host.clock.raw(),
+                host.ticks_in(1),
+                config.latency_tracking,
+                &host.stats[thread].calls,
+            ),
             shares_readings: false,
             offers: &[],
         }

@@ -5,6 +5,7 @@ use crate::commands::{Host, memory::resident::Survey};
 use crate::shard::Database;
 use crate::util::background;
 use crate::util::memory::{self, Footprint};
+use crate::util::number::Rounded;
 
 commands! {
     "memory|stats",
@@ -116,7 +117,7 @@ fn human(bytes: usize) -> String {
         0 => format!("{bytes}B"),
         power => {
             let unit = char::from(b"KMGTPE"[power - 1]);
-            format!("{:.2}{unit}", ratio(bytes, 1 << (10 * power)))
+            format!("{}{unit}", Rounded::<2>(ratio(bytes, 1 << (10 * power))))
         }
     }
 }
@@ -139,7 +140,7 @@ pub fn info(db: &Db, mut field: impl FnMut(&str, &dyn std::fmt::Display)) {
         ("maxmemory", config.maxmemory),
     ] {
         field(name, &bytes);
-        field(&format!("{name}_human"), &human(bytes));
+        field(&[name, "_human"].concat(), &human(bytes));
     }
     field("maxmemory_policy", &config.maxmemory_policy);
     field("used_memory_peak_time", &(peak_time / 1000));
@@ -151,14 +152,17 @@ pub fn info(db: &Db, mut field: impl FnMut(&str, &dyn std::fmt::Display)) {
             all.since_startup(),
         ),
     ] {
-        field(name, &format_args!("{:.2}%", 100.0 * ratio(part, whole)));
+        field(
+            name,
+            &format_args!("{}%", Rounded::<2>(100.0 * ratio(part, whole))),
+        );
     }
     for ([name, ..], above, below) in all.layers() {
         field(
-            &format!("{name}_ratio"),
-            &format_args!("{:.2}", ratio(above, below)),
+            &[name, "_ratio"].concat(),
+            &Rounded::<2>(ratio(above, below)),
         );
-        field(&format!("{name}_bytes"), &(above as i64 - below as i64));
+        field(&[name, "_bytes"].concat(), &(above as i64 - below as i64));
     }
     field(
         "mem_allocator",

@@ -9,6 +9,7 @@ use crate::replication::Replication;
 use crate::server::VERSION;
 use crate::server::supervision::is_under_systemd;
 use crate::util::cpu::{self, ThreadClock};
+use crate::util::number::Rounded;
 use crate::util::{REDIS_VERSION, time};
 
 /// What tells this run of the server from any other.
@@ -96,12 +97,12 @@ pub fn workers(db: &Db, report: &mut Report) {
         report.field(
             &format!("{role}_{number}"),
             format_args!(
-                "clients={},reads={},writes={},commands={},cpu_seconds={:.6}",
+                "clients={},reads={},writes={},commands={},cpu_seconds={}",
                 stats.clients.connected.get(),
                 stats.reads.get(),
                 stats.writes.get(),
-                stats.calls(),
-                cpu.as_secs_f64()
+                stats.calls.get(),
+                Rounded::<6>(cpu.as_secs_f64())
             ),
         );
     }
@@ -124,8 +125,8 @@ pub fn cpu(_: &Db, report: &mut Report) {
     for (suffix, usage) in [("", cpu::of_process()), ("_children", cpu::of_children())] {
         for (mode, time) in [("sys", usage.system), ("user", usage.user)] {
             report.field(
-                &format!("used_cpu_{mode}{suffix}"),
-                format_args!("{:.6}", time.as_secs_f64()),
+                &["used_cpu_", mode, suffix].concat(),
+                Rounded::<6>(time.as_secs_f64()),
             );
         }
     }

@@ -31,7 +31,7 @@ impl Rates {
             return;
         }
         let reading = [
-            host.stats.iter().map(|stats| stats.calls()).sum(),
+            host.total(|stats| &stats.calls),
             host.total(|stats| &stats.input_bytes),
             host.total(|stats| &stats.output_bytes),
         ];

@@ -2,6 +2,7 @@
 
 use super::{Rates, Report};
 use crate::commands::{Counter, Db, Stats, Topic};
+use crate::util::number::Rounded;
 
 type Selector = fn(&Stats) -> &Counter;
 
@@ -9,6 +10,7 @@ type Selector = fn(&Stats) -> &Counter;
 #[rustfmt::skip]
 const TOTALS: &[(&str, Selector)] = &[
     ("total_connections_received", |it| &it.connections_received),
+    ("total_commands_processed", |it| &it.calls),
     ("total_net_input_bytes", |it| &it.input_bytes),
     ("total_net_output_bytes", |it| &it.output_bytes),
     ("total_net_repl_input_bytes", |it| &it.replication_input_bytes),
@@ -58,13 +60,11 @@ pub fn stats(db: &Db, report: &mut Report) {
             host.total(|it| &it.slow.micros) as f64 / 1000.0,
         ),
     ] {
-        report.field(name, format_args!("{value:.2}"));
+        report.field(name, Rounded::<2>(value));
     }
-    let calls = host.stats.iter().map(|stats| stats.calls());
     let (channels, (tracked, readers)) = (host.channels.read(), db.count_tracked());
     let prefixes = host.tracking.trackers.read().by_prefix.len();
     report
-        .number("total_commands_processed", calls.sum::<u64>())
         .number("instantaneous_ops_per_sec", rates.commands.round() as u64)
         .number("pubsub_channels", channels.of(Topic::Channel).len())
         .number("pubsub_patterns", channels.of(Topic::Pattern).len())

@@ -7,15 +7,18 @@
 //! | integer | [`parse_i64`], [`parse_u64`] | `itoa` |
 //! | double (scores) | [`parse_f64`], [`parse_f64_loosely`] | [`DoubleText`] |
 //! | x87 extended (`INCRBYFLOAT`) | [`LongDouble::parse`] | [`LongDouble::text`] |
+//! | measurement (`INFO`) | | [`Rounded`] |
 
 mod double;
 mod grisu;
 mod integer;
 mod long_double;
+mod rounded;
 
 pub use double::{DoubleText, parse_f64, parse_f64_loosely};
 pub use integer::{parse_i64, parse_u64, parse_u64_loosely};
 pub use long_double::LongDouble;
+pub use rounded::Rounded;
 
 /// Splits off one leading sign, and says whether it was a minus.
 fn split_sign(text: &[u8]) -> (bool, &[u8]) {
