@@ -106,6 +106,8 @@ named! {
         /// Changes `db.caller` or what the server allows, so the client's next command is not
         /// planned until this one is done. [`Flag::Blocking`] implies it.
         Barrier,
+        /// It is [`Flag::Blocking`], but no barrier unless one of its words is `BLOCK`.
+        BlocksOnRequest,
         /// Can run once for each key, and the replies, arrays of one, be joined.
         SplitArray,
         /// Likewise, with replies that are added up.

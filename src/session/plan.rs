@@ -3,6 +3,8 @@
 //! What needs no shard, such as `SELECT` or queueing inside `MULTI`, is settled on the spot. A command
 //! whose outcome changes how the next one is planned ends the client's share of the batch.
 
+use std::ops::Range;
+
 use super::Session;
 use crate::commands::tracking::Mode;
 use crate::commands::{Args, Call, Conditions, Db, Effects, Flag, Host, Replying, Stats, acl};
@@ -248,10 +250,13 @@ impl Session {
             // Whoever has just logged in is judged afresh.
             return self.guard.is_for(self.caller);
         }
+        let is_barrier = command.flags.has(Flag::Barrier)
+            && (!command.flags.has(Flag::BlocksOnRequest)
+                || asks_to_block(request.spans.clone(), bytes, planner));
         planner.batch.push_call(request, self.caller, shards);
         // A deletion may make room for the next command.
         let is_full = planner.conditions.contains(Conditions::OUT_OF_MEMORY);
-        !(command.flags.has(Flag::Barrier) || is_full && command.flags.has(Flag::Write))
+        !(is_barrier || is_full && command.flags.has(Flag::Write))
     }
 
     /// Runs a request here and now, holding no shard.
@@ -291,4 +296,10 @@ impl Session {
 /// A web page can make a browser send commands here in the body of a request.
 fn is_http(mut argv: Args) -> bool {
     argv.accept("POST") || argv.accept("Host:")
+}
+
+#[inline(never)]
+fn asks_to_block(spans: Range<u32>, bytes: &[u8], planner: &Planner) -> bool {
+    let spans = &planner.batch.spans[spans.start as usize..spans.end as usize];
+    Args::new(bytes, spans).any(|word| word.eq_ignore_ascii_case(b"BLOCK"))
 }

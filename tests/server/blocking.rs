@@ -23,3 +23,17 @@ fn a_pipelines_first_push_serves_the_waiter() {
         }
     });
 }
+
+#[test]
+fn a_stream_read_holds_up_its_pipeline_only_if_it_waits() {
+    each_setup(|setup| {
+        let server = setup.start(&[]);
+        let (mut writer, mut reader) = (server.connect(), server.connect());
+        reader.write(b"XREAD STREAMS log 0\r\nINCR n\r\nXREAD block 0 STREAMS log 0\r\nINCR n\r\n");
+        writer.await_info("blocked_clients", "1");
+        assert_eq!(writer.run("GET n"), Value::bulk("1"));
+        writer.run("XADD log 1-1 a b");
+        let replies = [(); 4].map(|()| reader.read());
+        assert_eq!((replies[2].items().len(), replies[3].int()), (1, 2));
+    });
+}

@@ -10,10 +10,10 @@ use crate::types::stream::Id;
 
 commands! {
     "xread [COUNT count] [BLOCK ms] STREAMS key [key ...] id [id ...]",
-        -4, [Readonly, Blocking], [streams_from(1)], [Stream],
+        -4, [Readonly, Blocking, BlocksOnRequest], [streams_from(1)], [Stream],
         |db, args, out| read(db, args, false, out), "Read the entries after given IDs, or wait for some.";
     "xreadgroup GROUP group consumer [COUNT count] [BLOCK ms] [CLAIM min-idle] [NOACK] STREAMS key [key ...] id [id ...]",
-        -7, [Write, Blocking], [streams_from(4)], [Stream],
+        -7, [Write, Blocking, BlocksOnRequest], [streams_from(4)], [Stream],
         |db, args, out| read(db, args, true, out), "Take a group's next entries for one consumer, or wait for some.";
 }
 
