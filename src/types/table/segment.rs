@@ -12,6 +12,7 @@ use std::hint::select_unpredictable;
 
 use triomphe::Arc;
 
+use super::Item;
 use crate::util::memory::{Mover, prefetch, size_class};
 use crate::util::time::{Millis, NEVER};
 
@@ -46,7 +47,7 @@ pub struct Segment<T> {
     pub lane: u16,
 }
 
-impl<T: Clone> Segment<T> {
+impl<T: Item> Segment<T> {
     /// Builds a segment from occupied slots in tag order, with room for `room` items.
     pub fn new(lane: u16, start: u64, depth: u8, items: Vec<Slot<T>>, room: usize) -> Self {
         // A cluster's node may have thousands of tiny segments, whose spare slots add up.
@@ -111,6 +112,7 @@ impl<T: Clone> Segment<T> {
 
     #[cold]
     fn unshare(&mut self) {
+        self.items().for_each(T::prefetch);
         self.slots = self.slots.iter().cloned().collect();
     }
 
