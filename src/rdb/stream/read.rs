@@ -64,7 +64,7 @@ fn node(stream: &mut Stream, base: Id, bytes: &[u8]) -> Result<()> {
     let shared_len: usize = shared.iter().map(|name| name.len()).sum();
     let mut budget = bytes.len() * MAX_GROWTH;
 
-    let (mut live_seen, mut deleted_seen, mut texts) = (0, 0, Texts::default());
+    let (mut live_seen, mut deleted_seen, mut names) = (0, 0, Texts::default());
     while !rest.0.is_empty() {
         let before = rest.0.len();
         let flags = rest.integer()?;
@@ -86,8 +86,6 @@ fn node(stream: &mut Stream, base: Id, bytes: &[u8]) -> Result<()> {
             continue;
         }
 
-        texts.clear();
-        fields.iter().for_each(|&field| texts.push(field));
         // The first entry closes the node before it, and the others join it.
         let limits = NodeLimits {
             entries: usize::from(live_seen == 0),
@@ -97,9 +95,13 @@ fn node(stream: &mut Stream, base: Id, bytes: &[u8]) -> Result<()> {
             budget = (budget.checked_sub(shared_len)).ok_or(Cause::Unsupported(
                 "a stream node that grows over 1024-fold",
             ))?;
-            stream.append(id, shared.iter().zip(texts.iter()), limits)
+            stream.append(id, shared.iter().zip(fields.iter().copied()), limits)
         } else {
-            stream.append(id, texts.pairs(), limits)
+            let pairs = fields.as_chunks().0;
+            names.clear();
+            pairs.iter().for_each(|&[name, _]| names.push(name));
+            let values = pairs.iter().map(|&[_, value]| value);
+            stream.append(id, names.iter().zip(values), limits)
         };
         appended.map_err(|refusal| match refusal {
             Refusal::TooLarge => Cause::Damaged("a stream's entry has over 1 GiB"),

@@ -17,8 +17,25 @@ pub enum Value<'a> {
     Int(i64),
 }
 
+impl<'a> From<&'a [u8]> for Value<'a> {
+    #[inline]
+    fn from(bytes: &'a [u8]) -> Self {
+        Self::Bytes(bytes)
+    }
+}
+
 impl<'a> Value<'a> {
+    /// The length of its text, or for an integer the most that that could be.
+    #[inline]
+    pub(super) fn len_bound(self) -> usize {
+        match self {
+            Self::Bytes(bytes) => bytes.len(),
+            Self::Int(_) => "-9223372036854775808".len(),
+        }
+    }
+
     /// The value as it was given. An integer is written out in `buffer`.
+    #[inline]
     pub fn bytes<'b>(self, buffer: &'b mut itoa::Buffer) -> &'b [u8]
     where
         'a: 'b,
@@ -46,17 +63,22 @@ pub fn take_name<'a>(bytes: &mut &'a [u8]) -> &'a [u8] {
 
 /// Returns the value's size in a listpack.
 #[inline]
-pub fn put_value(bytes: &mut Vec<u8>, value: &[u8]) -> usize {
-    let int = parse_i64(value);
+pub fn put_value(bytes: &mut Vec<u8>, value: Value) -> usize {
+    let (int, text_size) = match value {
+        Value::Bytes(text) => (parse_i64(text), listpack_text(text.len())),
+        Value::Int(int) => (Some(int), 0),
+    };
     let zigzag = int.map(|int| (int << 1 ^ int >> 63) as u64);
     match zigzag.and_then(|zigzag| zigzag.checked_mul(2)) {
         Some(shifted) => put_varint(bytes, shifted | 1),
         None => {
-            put_varint(bytes, (value.len() as u64) << 1);
-            bytes.extend_from_slice(value);
+            let mut digits = itoa::Buffer::new();
+            let text = value.bytes(&mut digits);
+            put_varint(bytes, (text.len() as u64) << 1);
+            bytes.extend_from_slice(text);
         }
     }
-    int.map_or_else(|| listpack_text(value.len()), listpack_int)
+    int.map_or(text_size, listpack_int)
 }
 
 #[inline]

@@ -1,8 +1,9 @@
 //! The ID of a stream entry: a time in milliseconds, and a sequence number within it.
 
+use std::cmp::Ordering;
 use std::ops::Deref;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Id {
     pub ms: u64,
     pub seq: u64,
@@ -34,6 +35,21 @@ impl Id {
         text.push("-");
         text.push(itoa::Buffer::new().format(self.seq));
         text
+    }
+}
+
+/// As one number, since comparing field by field would branch.
+impl Ord for Id {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        u128::from(*self).cmp(&u128::from(*other))
+    }
+}
+
+impl PartialOrd for Id {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

@@ -8,7 +8,7 @@ use triomphe::Arc;
 
 use super::node::{MAX_PAYLOAD, Node, Verdict};
 use super::tree::Tree;
-use super::{Entries, Entry, Id, NodeLimits, Pairs, Refusal, prefetch_whole};
+use super::{Entries, Entry, Id, NodeLimits, Pairs, Refusal, Value, prefetch_whole};
 use crate::util::memory::{prefetch, size_class};
 
 /// A new node gets at once the room that its predecessor filled, up to this.
@@ -176,7 +176,7 @@ impl Log {
     pub(super) fn append<'a>(
         &mut self,
         id: Id,
-        fields: impl Pairs<'a>,
+        fields: impl Pairs<'a, Value<'a>>,
         limits: NodeLimits,
     ) -> Result<(), Refusal> {
         if id <= self.counters.last_id {
@@ -185,7 +185,7 @@ impl Log {
         let (count, payload) = fields
             .clone()
             .fold((0, 0), |(count, payload), (name, value)| {
-                (count + 1, payload + name.len() + value.len())
+                (count + 1, payload + name.len() + value.len_bound())
             });
         if payload > MAX_PAYLOAD {
             return Err(Refusal::TooLarge);

@@ -45,9 +45,9 @@ const CACHE_LINE: usize = 64;
 type Name = Arc<[u8]>;
 
 /// The fields of a new entry: each one's name and value.
-pub trait Pairs<'a>: Iterator<Item = (&'a [u8], &'a [u8])> + Clone {}
+pub trait Pairs<'a, V = &'a [u8]>: Iterator<Item = (&'a [u8], V)> + Clone {}
 
-impl<'a, I: Iterator<Item = (&'a [u8], &'a [u8])> + Clone> Pairs<'a> for I {}
+impl<'a, V, I: Iterator<Item = (&'a [u8], V)> + Clone> Pairs<'a, V> for I {}
 
 /// Why a change was not made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,12 +122,13 @@ impl Stream {
         &self.0.log
     }
 
-    pub fn append<'a>(
+    pub fn append<'a, V: Into<Value<'a>>>(
         &mut self,
         id: Id,
-        fields: impl Pairs<'a>,
+        fields: impl Pairs<'a, V>,
         limits: NodeLimits,
     ) -> Result<(), Refusal> {
+        let fields = fields.map(|(name, value)| (name, value.into()));
         self.0.log.append(id, fields, limits)
     }
 

@@ -18,7 +18,7 @@
 
 use super::coding::{MAX_VARINT, take_name, take_varint, varint_width};
 use super::coding::{fill_varint, listpack_int, put_name, put_value, put_varint};
-use super::{CACHE_LINE, Entries, Id, Pairs};
+use super::{CACHE_LINE, Entries, Id, Pairs, Value};
 use crate::util::bytes::same;
 use crate::util::memory::prefetch;
 
@@ -50,7 +50,7 @@ pub(super) struct Node {
 
 impl Node {
     /// An empty node for entries like this one. The caller pushes it next.
-    pub fn new<'a>(base: Id, fields: impl Pairs<'a>, capacity: usize) -> Self {
+    pub fn new<'a>(base: Id, fields: impl Pairs<'a, Value<'a>>, capacity: usize) -> Self {
         let count = fields.clone().count();
         let mut bytes = Vec::with_capacity(capacity);
         // A listpack's frame, its two counts of entries, and the zero that ends the names.
@@ -107,7 +107,13 @@ impl Node {
     }
 
     /// Adds an entry of `count` fields, whose names and values have `payload` bytes in all.
-    pub fn push<'a>(&mut self, id: Id, fields: impl Pairs<'a>, count: usize, payload: usize) {
+    pub fn push<'a>(
+        &mut self,
+        id: Id,
+        fields: impl Pairs<'a, Value<'a>>,
+        count: usize,
+        payload: usize,
+    ) {
         let mut names = &self.bytes[..self.names_end];
         let own_names = take_varint(&mut names) != count as u64
             || fields
