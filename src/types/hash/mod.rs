@@ -130,8 +130,12 @@ impl Hash {
     ) -> usize {
         let len = self.len();
         if fields.len() > limits.entries && self.is_packed() {
-            let room = len + fields.len();
-            *self = Self::big(room, self.iter().chain(fields.map(|field| field as Field)));
+            let old = std::mem::replace(self, Self::big(fields.len(), fields));
+            for field in old.iter() {
+                if self.get(field.name).is_none() {
+                    self.insert(field, limits);
+                }
+            }
             return self.len() - len;
         }
         self.prefetch_elements(fields.clone().map(|field| field.name));

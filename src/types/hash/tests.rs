@@ -141,6 +141,21 @@ fn converts_just_past_each_limit() {
 }
 
 #[test]
+fn many_fields_at_once_replace_the_old_and_each_other() {
+    let mut hash = Hash::default();
+    hash.insert(Field::new(b"kept", b"old", 7), TIGHT);
+    hash.insert(Field::new(b"0", b"old", 7), TIGHT);
+    let fields = b"012345678"
+        .chunks(1)
+        .map(|name| Field::lasting(name, name));
+    let fields = Vec::from_iter(fields.chain([Field::lasting(b"1", b"later")]));
+    assert_eq!(hash.insert_all(fields.into_iter(), TIGHT), 8);
+    assert_eq!(hash.get(b"kept"), Some(Field::new(b"kept", b"old", 7)));
+    assert_eq!(hash.get(b"0"), Some(Field::lasting(b"0", b"0")));
+    assert_eq!(hash.get(b"1"), Some(Field::lasting(b"1", b"later")));
+}
+
+#[test]
 fn stays_within_its_memory_budget() {
     assert_eq!(size_of::<Hash>(), size_of::<usize>());
     let mut hash = Hash::default();

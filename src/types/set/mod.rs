@@ -135,9 +135,8 @@ impl Set {
     ) -> usize {
         let len = self.len();
         if members.len() > limits.integers.max(limits.entries) && self.is_packed() {
-            let room = len + members.len();
-            let members = members.map(|member| Member::Text(member));
-            *self = Self::table(room, self.iter().chain(members));
+            let old = std::mem::replace(self, Self::table(members.len(), members));
+            old.for_each(|member| _ = self.insert(member, limits));
             return self.len() - len;
         }
         self.prefetch_elements(members.clone());
