@@ -380,6 +380,26 @@ fn a_file_that_has_grown_is_rewritten() {
 }
 
 #[test]
+fn an_old_file_that_outlives_its_rewrite_goes_with_the_next() {
+    let server = Setup::ANY.start(AOF);
+    let (client, old) = (&mut server.connect(), server.dir().join(TAIL));
+    let mut rewrite = || {
+        client.run("BGREWRITEAOF");
+        client.await_info("aof_rewrite_in_progress", "0");
+    };
+    // A directory is not removed, just as if the process had been killed first.
+    fs::remove_file(&old).unwrap();
+    fs::create_dir(&old).unwrap();
+    rewrite();
+    fs::remove_dir(&old).unwrap();
+    fs::write(&old, "").unwrap();
+    rewrite();
+    assert!(!old.exists());
+    let manifest = fs::read_to_string(server.dir().join(MANIFEST)).unwrap();
+    assert!(!manifest.contains("type h"), "{manifest}");
+}
+
+#[test]
 fn a_second_process_is_refused() {
     let first = Setup::ANY.start(AOF);
     let mut second = Server::new(Setup::ANY, &["--dir", first.dir().to_str().unwrap()]);

@@ -89,6 +89,19 @@ impl Directory {
         draft.commit(&self.manifest_path())
     }
 
+    /// Removes the files of the manifest's history. One that cannot be removed stays listed.
+    pub fn remove_history(&self, disk: &Disk, manifest: &mut Manifest) -> io::Result<()> {
+        let listed = manifest.history.len();
+        manifest.history.retain(|part| {
+            let warn = |error: &_| log::warn!("Cannot remove {}: {error}", part.name.display());
+            disk::remove(&self.path_of(part)).inspect_err(warn).is_err()
+        });
+        match manifest.history.len() < listed {
+            true => self.write_manifest(disk, manifest),
+            false => Ok(()),
+        }
+    }
+
     fn part_after(&self, last: Option<&Part>, suffix: &str) -> Part {
         let sequence = last.map_or(1, |last| last.sequence + 1);
         let name = self.name(&format!(".{sequence}.{suffix}"));

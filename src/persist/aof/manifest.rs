@@ -22,7 +22,7 @@ pub struct Manifest {
     pub base: Option<Part>,
     /// Oldest first.
     pub increments: Vec<Part>,
-    /// Files that Redis was about to remove.
+    /// Files that are to be removed.
     pub history: Vec<Part>,
 }
 
@@ -79,6 +79,15 @@ impl Manifest {
     /// The files to load, in order.
     pub fn parts(&self) -> impl Iterator<Item = &Part> {
         self.base.iter().chain(&self.increments)
+    }
+
+    /// Adds to the history those of `old` that are not to be loaded.
+    pub fn retire(&mut self, old: impl IntoIterator<Item = Part>) {
+        for part in old {
+            if self.parts().all(|kept| kept.name != part.name) {
+                self.history.push(part);
+            }
+        }
     }
 
     pub fn to_text(&self) -> String {

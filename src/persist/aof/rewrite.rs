@@ -3,6 +3,7 @@
 //! 1. A new, empty file is added to the manifest.
 //! 2. One step starts a snapshot, and marks the journal: the writes after it go to the new file.
 //! 3. The snapshot becomes the base, the manifest is replaced, and the old files are removed.
+//!    Until they are, it lists them as history, so that after a crash the next rewrite finds them.
 //!
 //! At every instant the manifest's files hold every write, so a crash or a failure loses nothing.
 
@@ -101,6 +102,9 @@ impl Rewrite {
         let file = file.as_deref().map(disk::create).transpose()?;
         if self.stage == Stage::Complete {
             old.increments.extend(increment.clone());
+            // One of the history's names may be in use again.
+            let history = std::mem::take(&mut old.history);
+            old.retire(history);
             directory.write_manifest(disk, &old)?;
         }
 
@@ -115,19 +119,15 @@ impl Rewrite {
         self.control.check()?;
         let base = directory.next_base(&old);
         draft.commit(&directory.path_of(&base))?;
-        let new = Manifest {
+        let mut new = Manifest {
             base: Some(base),
             increments: Vec::from_iter(increment),
             history: Vec::new(),
         };
+        new.retire(old.parts().chain(&old.history).cloned());
         directory.write_manifest(disk, &new)?;
-
-        for part in old.parts().chain(&old.history) {
-            if new.parts().all(|kept| kept.name != part.name)
-                && let Err(error) = disk::remove(&directory.path_of(part))
-            {
-                log::warn!("Cannot remove {}: {error}", part.name.display());
-            }
+        if let Err(error) = directory.remove_history(disk, &mut new) {
+            log::warn!("Cannot update the manifest: {error}");
         }
         Ok(size)
     }
