@@ -5,8 +5,8 @@
 //! its last batch has come home and the replies have been sent.
 //!
 //! That alone would leave busy clients in two groups that take turns, each waiting out the other's
-//! sync. So the loop also gives those that it has just answered a moment to ask again: at most half
-//! of what their batch took, and only for as long as they do come back.
+//! sync. So the loop also gives those that it has just answered a moment to ask again: at most what
+//! a batch has lately taken, and only for as long as they do come back.
 
 use std::time::{Duration, Instant};
 
@@ -22,6 +22,8 @@ pub struct Gathering {
     batches_out: usize,
     /// When the last of them was planned, unless it left requests behind.
     planned: Option<Instant>,
+    /// From planning a batch to its coming home, smoothed, as one sync says little of the next.
+    round_trip: Duration,
     stage: Stage,
     backoff: Backoff,
 }
@@ -33,7 +35,6 @@ enum Stage {
     /// The next poll sends the replies. Then `quorum` clients are to be waited for.
     Answering {
         quorum: usize,
-        patience: Duration,
     },
     Mustering {
         quorum: usize,
@@ -57,15 +58,15 @@ impl Gathering {
                 false => 0,
             };
             self.backoff.pass();
-            let patience = now.saturating_duration_since(planned) / 2;
-            self.stage = Stage::Answering { quorum, patience };
+            self.round_trip = (self.round_trip * 3 + now.saturating_duration_since(planned)) / 4;
+            self.stage = Stage::Answering { quorum };
         }
     }
 
     #[inline]
     pub fn note_polled(&mut self, waiting: usize, now: Instant) {
-        if let Stage::Answering { quorum, patience } = self.stage {
-            let until = now + patience;
+        if let Stage::Answering { quorum } = self.stage {
+            let until = now + self.round_trip;
             self.stage = match quorum {
                 0 | 1 => Stage::Open,
                 _ => Stage::Mustering { quorum, until },
@@ -77,6 +78,12 @@ impl Gathering {
             self.backoff.note(waiting >= quorum);
             self.stage = Stage::Open;
         }
+    }
+
+    /// Whether a batch waits for the disk. Spinning would then only keep the syncing thread from
+    /// the core.
+    pub fn awaits_sync(&self, config: &Config) -> bool {
+        self.batches_out > 0 && waits_for_sync(config)
     }
 
     /// When the loop must poll again.
@@ -133,6 +140,6 @@ mod tests {
     fn waits_for_clients_only_while_they_come_back() {
         assert_eq!(waits(SYNC / 10), (1000, SYNC * 100));
         let (count, total) = waits(SYNC * 10);
-        assert!(count < 15 && total == count * SYNC / 2, "{count} {total:?}");
+        assert!(count < 15 && total <= count * SYNC, "{count} {total:?}");
     }
 }

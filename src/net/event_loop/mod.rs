@@ -111,7 +111,11 @@ impl EventLoop {
                 .saturating_duration_since(began)
         };
         let mut paid_off = false;
-        if pace.should_poll() {
+        let awaits_sync = || {
+            let state = self.state.borrow();
+            state.gathering.awaits_sync(&state.clients.config)
+        };
+        if pace.should_poll() && !awaits_sync() {
             while !paid_off && waited() < POLL_WINDOW {
                 std::hint::spin_loop();
                 paid_off = self.turn(Some(Duration::ZERO));
