@@ -176,6 +176,8 @@ pub(super) struct Output {
     pub delivered: usize,
     pub effects: Effects,
     pub ticks: u64,
+    /// Whether another thread than the batch's own wrote it.
+    pub has_crossed: bool,
 }
 
 type Epilogue = Box<dyn FnOnce(Option<&Notices>) + Send + Sync>;

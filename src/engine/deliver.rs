@@ -25,6 +25,7 @@ pub trait Recipients {
 impl Batch {
     /// Hands everything over, and leaves the batch empty.
     pub fn deliver(&mut self, fences: &Fences, recipients: &mut impl Recipients) {
+        self.fetch_results();
         let notices = self.notices.take();
         for (_, notice) in notices.iter().flat_map(|notices| &notices.items) {
             match notice {

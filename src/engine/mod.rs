@@ -20,6 +20,7 @@
 
 mod batch;
 mod baton;
+mod crossing;
 mod deliver;
 mod fence;
 mod inbox;

@@ -18,6 +18,9 @@ impl Batch {
     ) {
         let (config, began) = (host.config.load(), host.clock.raw());
         let output = &mut *self.parts[held.first()].output.lock();
+        if thread != self.origin {
+            self.fetch_steps(indexes, output);
+        }
         let shards = shards.map(|shard| &mut *shard);
         let mut db = Db::new(
             host,

@@ -5,10 +5,9 @@ use std::{ptr, slice};
 use super::shape::{HAS_WORD, Header, Shape, Word, fits_inline};
 use super::{Entry, into_word};
 use crate::shard::{Kind, LongString, Str};
-use crate::util::memory::prefetch;
+use crate::util::memory::{LINE, prefetch};
 use crate::util::time::Millis;
 
-const LINE: usize = 64;
 /// The processor's own prefetcher has caught on by then.
 const MOST_PREFETCHED: usize = 2 << 10;
 impl Entry {

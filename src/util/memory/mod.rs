@@ -4,6 +4,7 @@
 //! counter on a cache line of its own and [`used`] adds them up. A block freed by another thread
 //! than the one that allocated it lowers that thread's counter; only the sum means anything.
 
+mod cache;
 pub mod cgroup;
 mod footprint;
 mod mover;
@@ -16,6 +17,7 @@ use std::sync::atomic::{AtomicIsize, AtomicUsize};
 use crossbeam_utils::CachePadded;
 use tikv_jemallocator::Jemalloc;
 
+pub use self::cache::{LINE, prefetch, prefetch_to_write};
 pub use self::footprint::{
     Footprint, allocator_report, allocator_version, installed, purge, reserve,
 };
@@ -84,21 +86,6 @@ pub const fn size_class(bytes: usize) -> usize {
         4096
     };
     (bytes + step - 1) & !(step - 1)
-}
-
-/// Asks the processor to start loading the cache line at `address`, which need not be valid.
-#[inline(always)]
-pub fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults and changes no memory.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch never faults and changes no memory.
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly));
-    }
 }
 
 #[inline]
