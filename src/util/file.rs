@@ -8,6 +8,22 @@ use std::path::Path;
 /// A link is followed. The file keeps its owner, if the process may give it, and the bits of its mode
 /// that are also in `widest`, as it may now hold a password. A new file is the owner's only.
 pub fn replace(path: &Path, contents: &[u8], widest: u32) -> io::Result<()> {
+    let directory = swap(path, contents, widest, File::sync_all)?;
+    directory.sync_all()
+}
+
+/// Like [`replace`], but safe only against the end of the process until the file has been synced, and
+/// then the directory that is returned.
+pub fn replace_unsynced(path: &Path, contents: &[u8], widest: u32) -> io::Result<File> {
+    swap(path, contents, widest, |_| Ok(()))
+}
+
+fn swap(
+    path: &Path,
+    contents: &[u8],
+    widest: u32,
+    finish: fn(&File) -> io::Result<()>,
+) -> io::Result<File> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let directory = path.parent().unwrap_or(&path);
     let mut draft = tempfile::NamedTempFile::new_in(directory)?;
@@ -20,7 +36,7 @@ pub fn replace(path: &Path, contents: &[u8], widest: u32) -> io::Result<()> {
         file.set_permissions(Permissions::from_mode(old.mode() & kept))?;
     }
     draft.write_all(contents)?;
-    draft.as_file().sync_all()?;
+    finish(draft.as_file())?;
     draft.persist(&path)?;
-    File::open(directory)?.sync_all()
+    File::open(directory)
 }
