@@ -79,7 +79,9 @@ impl Session {
             .into());
         }
         match planner.conditions.admit(flags) {
-            Err(error) if is_clustered() => self.check_slot(command, argv, planner).and(Err(error)),
+            Err(_) if is_clustered() => self
+                .admit_on_node(command, argv, flags, planner)
+                .map(|()| flags),
             verdict => verdict.map(|()| flags),
         }
     }

@@ -1,8 +1,8 @@
 //! A session's part in a cluster's redirections. `commands/routing.rs` has the rules.
 
 use super::{Planner, Session};
-use crate::commands::routing::{Asker, Leave};
-use crate::commands::{Args, Command, Conditions, Result};
+use crate::commands::routing::{Asker, Leave, SlotMap, Words};
+use crate::commands::{Args, Command, Conditions, Flags, Result};
 
 impl Session {
     /// Comes before each request. `ASKING` holds for one, or for a whole transaction.
@@ -23,21 +23,44 @@ impl Session {
         argv: Args,
         planner: &Planner,
     ) -> Result<()> {
+        self.slot_of(std::iter::once((command, argv)), planner)
+            .map(drop)
+    }
+
+    /// Judges again a command that the server's conditions refuse, because a redirection comes first.
+    #[cold]
+    pub(super) fn admit_on_node(
+        &self,
+        command: &Command,
+        argv: Args,
+        flags: Flags,
+        planner: &Planner,
+    ) -> Result<()> {
+        const OF_A_REPLICA: Conditions = Conditions::READ_ONLY.union(Conditions::STALE);
+        let slot = match command.name {
+            "exec" => self.slot_of(self.multi.queue().requests(), planner)?,
+            _ => self.slot_of(std::iter::once((command, argv)), planner)?,
+        };
+        // The conditions may be from before a promotion that the map already shows.
+        let map = planner.host.routing.map();
+        match slot.and_then(|slot| map.owner(slot)) {
+            Some(SlotMap::MYSELF) => (planner.conditions - OF_A_REPLICA).admit(flags),
+            _ => planner.conditions.admit(flags),
+        }
+    }
+
+    fn slot_of<'a>(
+        &self,
+        commands: impl Iterator<Item = Words<'a>> + Clone,
+        planner: &Planner,
+    ) -> Result<Option<u16>> {
         let asker = Asker {
             caller: self.caller,
             config: planner.config,
             exists: None,
         };
-        let routing = &planner.host.routing;
-        // Otherwise the step judges the transaction, but a replica refuses its writes before that.
-        let is_refused = || planner.conditions.contains(Conditions::READ_ONLY);
-        let verdict = match command.name == "exec" && is_refused() {
-            true => routing.judge(self.multi.queue().requests(), asker),
-            false => routing.judge(std::iter::once((command, argv)), asker),
-        };
-        verdict
-            .map(drop)
-            .map_err(|refusal| refusal.error(&self.client, planner.config))
+        let verdict = planner.host.routing.judge(commands, asker);
+        verdict.map_err(|refusal| refusal.error(&self.client, planner.config))
     }
 
     /// A client loses its shard channels when their slots leave, without having asked.

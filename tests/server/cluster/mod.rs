@@ -296,6 +296,28 @@ fn a_replica_serves_reads_takes_over_without_loss_and_remembers_its_role() {
 }
 
 #[test]
+fn a_write_that_races_a_promotion_is_redirected_or_served() {
+    let mut nodes = [(); 2].map(|()| Node::start(&["--io-threads", "2"]));
+    let [primary, replica] = &mut nodes;
+    primary.ok("CLUSTER ADDSLOTSRANGE 0 16383");
+    replica.meet(primary);
+    replica.ok(&format!("CLUSTER REPLICATE {}", primary.id));
+    for round in 1..=10 {
+        let heir = &mut nodes[round % 2];
+        heir.client.await_info("role", "slave");
+        heir.client.await_info("master_link_status", "up");
+        let mut writer = heir.server.connect();
+        heir.client.send("CLUSTER FAILOVER TAKEOVER");
+        assert!(eventually(|| {
+            let replies = writer.pipeline(&["INCR b"; 500]);
+            assert!(!format!("{replies:?}").contains("READONLY"));
+            matches!(replies[499], Value::Int(_))
+        }));
+        assert_eq!(heir.client.read(), Value::ok());
+    }
+}
+
+#[test]
 fn a_replica_that_has_not_synced_does_not_take_over() {
     let [mut primary, mut replica] = [(); 2].map(|()| Node::start(&[]));
     primary.ok("CONFIG SET repl-diskless-sync-delay 600");
