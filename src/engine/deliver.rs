@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::batch::{Merge, wide};
 use super::{Batch, Fences};
 use crate::commands::{Chore, Notice, Notices};
-use crate::resp::{Protocol, Replies, Writer};
+use crate::resp::{Protocol, Replies, SHARE_FROM, Writer};
 use crate::util::number::parse_i64;
 
 /// The connections of the loop that a batch came from, by token.
@@ -103,8 +103,12 @@ impl Batch {
                 .checked_sub(1)
                 .map_or(0, |last| output.ends[last]);
             output.delivered += 1 + more;
-            let (replies, end) = (&output.replies, output.ends[output.delivered - 1]);
+            let (replies, end) = (&mut output.replies, output.ends[output.delivered - 1]);
+            let is_all = start == 0 && output.delivered == output.ends.len();
             match step.merge {
+                Merge::Whole if is_all && end >= SHARE_FROM && out.is_empty() => {
+                    std::mem::swap(out, replies);
+                }
                 Merge::Whole => out.extend_from(replies, start..end),
                 Merge::Element => out.extend_from(replies, start + b"*1\r\n".len()..end),
                 Merge::Addend | Merge::Sum => {

@@ -37,9 +37,9 @@ static ALLOCATOR: Counting = Counting;
 ///
 /// A small size that divides a page would have slabs of one page, whose records add 3% to it.
 #[unsafe(export_name = "_rjem_malloc_conf")]
-static OPTIONS: &u8 =
-    &c"thp:never,dirty_decay_ms:1000,narenas:1,bin_shards:1-4096:4,\
-    slab_sizes:32-32:4|64-64:4|128-128:4|256-256:4".to_bytes_with_nul()[0];
+static OPTIONS: &u8 = &c"thp:never,dirty_decay_ms:1000,narenas:1,bin_shards:1-4096:4,\
+    slab_sizes:32-32:4|64-64:4|128-128:4|256-256:4"
+    .to_bytes_with_nul()[0];
 
 /// The counter of every thread that has none of its own.
 const COMMON: usize = 0;
