@@ -12,7 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::bus::{Bus, MAX_UNSPREAD, Request, Traffic};
 use super::commands::delete_keys;
-use super::file::{Draft, NodesFile};
+use super::file::NodesFile;
 use super::message::Publication;
 use super::{Address, Node, NodeFlags, NodeId, Progress, Settings, Slots, State, View, wire};
 use crate::commands::routing::{self, SlotMap};
@@ -67,7 +67,7 @@ impl Cluster {
         };
         log::info!("This is node {} of a cluster", view.myself().id);
         let state = State::new(view, settings, fastrand::u64(..), now);
-        file.save(Draft::of(state.view()))
+        file.save(&state.view().to_file())
             .map_err(|error| failed(&error))?;
         (config.databases, config.replicaof) = (1, upstream(state.view(), config));
 

@@ -8,22 +8,6 @@ use std::path::Path;
 /// A link is followed. The file keeps its owner, if the process may give it, and the bits of its mode
 /// that are also in `widest`, as it may now hold a password. A new file is the owner's only.
 pub fn replace(path: &Path, contents: &[u8], widest: u32) -> io::Result<()> {
-    let directory = swap(path, contents, widest, File::sync_all)?;
-    directory.sync_all()
-}
-
-/// Like [`replace`], but safe only against the end of the process until the file has been synced, and
-/// then the directory that is returned.
-pub fn replace_unsynced(path: &Path, contents: &[u8], widest: u32) -> io::Result<File> {
-    swap(path, contents, widest, |_| Ok(()))
-}
-
-fn swap(
-    path: &Path,
-    contents: &[u8],
-    widest: u32,
-    finish: fn(&File) -> io::Result<()>,
-) -> io::Result<File> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let directory = path.parent().unwrap_or(&path);
     let mut draft = tempfile::NamedTempFile::new_in(directory)?;
@@ -36,7 +20,7 @@ fn swap(
         file.set_permissions(Permissions::from_mode(old.mode() & kept))?;
     }
     draft.write_all(contents)?;
-    finish(draft.as_file())?;
+    draft.as_file().sync_all()?;
     draft.persist(&path)?;
-    File::open(directory)
+    File::open(directory)?.sync_all()
 }

@@ -1,7 +1,7 @@
 //! The bus thread: the sockets, the clock and the file around the state machine.
 //!
 //! Each turn it reads what has arrived, gives that to the state, saves the view if it changed, and only
-//! then sends. So no vote or epoch that a node has told of is undone by a crash.
+//! then sends. So nothing that a node says, least of all a vote, is undone by a crash.
 
 mod pulse;
 
@@ -17,7 +17,7 @@ use crossbeam_channel::Receiver;
 use mio::net::TcpListener;
 
 use self::pulse::Pulse;
-use super::file::{Draft, NodesFile};
+use super::file::NodesFile;
 use super::message::Publication;
 use super::{Action, Address, Cluster, Input, Ip, LinkId, TICK, wire};
 use crate::commands::{Blocked, Conditions, Host, PauseReason, Readers, Topic};
@@ -116,9 +116,6 @@ impl Bus {
                 cluster.traffic.lock().unsent = unsent.collect();
             }
             driver.turn();
-            if is_tick {
-                insist(driver.bus.file.sync());
-            }
         }
     }
 }
@@ -188,14 +185,15 @@ impl Driver {
             .drain(..)
             .for_each(|input| state.step(input));
         let output = state.take_output();
-        let draft = (output.must_save || !waiting.is_empty()).then(|| Draft::of(state.view()));
+        let text = (output.must_save || !waiting.is_empty()).then(|| state.view().to_file());
         drop(state);
 
         if output.must_reroute {
             host.submit(host.all_shards(), |db| cluster.enforce(db));
         }
-        if let Some(draft) = draft {
-            insist(self.bus.file.save(draft));
+        if let Some(Err(error)) = text.map(|text| self.bus.file.save(&text)) {
+            log::error!("Cannot save the cluster's configuration, so this node must stop: {error}");
+            std::process::exit(1);
         }
         for (waiter, reply) in waiting.into_iter().flatten() {
             Blocked::claim(&waiter, host)
@@ -291,13 +289,6 @@ impl Driver {
             db.host().unpause(PauseReason::ClusterFailover);
             db.host().runtime.wake_loops();
         });
-    }
-}
-
-fn insist(saved: io::Result<()>) {
-    if let Err(error) = saved {
-        log::error!("Cannot save the cluster's configuration, so this node must stop: {error}");
-        std::process::exit(1);
     }
 }
 
