@@ -92,7 +92,7 @@ impl Setting {
     /// Reads the words that follow the name. After an error, `config` may be partly changed.
     pub(super) fn set(&self, config: &mut Config, words: &[&[u8]]) -> Result<(), Cause> {
         match words.len() {
-            0 => Err("a value is missing".into()),
+            0 if !self.flags.contains(Flags::CUMULATIVE) => Err("a value is missing".into()),
             2.. if !self.is_list => Err("takes one value: quote one that has spaces, \
                                          and give a comment its own line"
                 .into()),

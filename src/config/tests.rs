@@ -70,6 +70,7 @@ fn values_are_read_as_redis_reads_them() {
         ("unixsocketperm 0770", "unixsocketperm", "770"),
         ("save 900 1\nsave \"300 10\"", "save", "900 1 300 10"),
         ("save 900 1\nsave ''\nsave 60 5", "save", "60 5"),
+        ("save 900 1\nsave", "save", ""),
         ("bind 127.0.0.1 -::1 *", "bind", "127.0.0.1 -::1 *"),
         ("bind \"\"", "bind", ""),
         ("server_cpulist 0-7:3,1", "server-cpulist", "0,1,3,6"),

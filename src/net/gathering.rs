@@ -15,6 +15,8 @@ use crate::config::{AppendFsync, Config};
 
 /// The last of so many clients is not waited for.
 const STRAGGLERS: usize = 8;
+/// A batch may be slow for other reasons than its sync.
+const LONGEST_WAIT: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
 pub struct Gathering {
@@ -58,7 +60,8 @@ impl Gathering {
                 false => 0,
             };
             self.backoff.pass();
-            self.round_trip = (self.round_trip * 3 + now.saturating_duration_since(planned)) / 4;
+            let taken = now.saturating_duration_since(planned).min(LONGEST_WAIT);
+            self.round_trip = (self.round_trip * 3 + taken) / 4;
             self.stage = Stage::Answering { quorum };
         }
     }
@@ -134,6 +137,17 @@ mod tests {
             assert!(!gathering.should_wait(&config));
         }
         (count, total)
+    }
+
+    #[test]
+    fn a_slow_batch_is_no_reason_to_wait_long() {
+        let (mut gathering, mut config) = (Gathering::default(), Config::default());
+        (config.appendonly, config.appendfsync) = (true, AppendFsync::Always);
+        gathering.note_submitted(false, Instant::now());
+        let later = Instant::now() + Duration::from_secs(4);
+        gathering.note_retired(&config, 1, 2, later);
+        gathering.note_polled(2, later);
+        assert!(gathering.alarm().unwrap() <= later + LONGEST_WAIT);
     }
 
     #[test]

@@ -136,6 +136,16 @@ fn a_flush_during_a_snapshot_makes_room() {
 }
 
 #[test]
+fn a_write_does_not_wait_for_ever_for_a_snapshot_that_has_stalled() {
+    let args = ["--rdbcompression", "no", "--rdb-key-save-delay", "60000000"];
+    let server = Setup::ANY.start(&args);
+    let client = &mut server.connect();
+    for_each(client, 0..6000, "SETRANGE old:# 10000 x");
+    client.pipeline(&["BGSAVE", "FLUSHALL", "CONFIG SET maxmemory 20mb"]);
+    assert!(is_oom(&client.run("SET new 1")));
+}
+
+#[test]
 fn an_eviction_is_announced_journaled_and_seen_by_watchers() {
     let args = "--appendonly yes --notify-keyspace-events Ee --maxmemory-policy volatile-lru";
     let mut server = Setup::ANY.start(&Vec::from_iter(args.split(' ')));

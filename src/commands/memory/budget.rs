@@ -12,13 +12,14 @@
 //! | no shard has anything to give | are refused |
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 
 use arrayvec::ArrayVec;
 use crossbeam_utils::CachePadded;
 
 use crate::commands::{Chore, Conditions, Host};
 use crate::shard::{Ageing, MAX_SHARDS, ShardSet, Tally};
+use crate::util::time::{self, Millis};
 use crate::util::{background, memory};
 
 /// With no more keys than this, a shard's are no fair sample, so a slice compares all shards.
@@ -28,6 +29,8 @@ const MARGIN: usize = 64;
 const LEAST_MARGIN: usize = 256 << 10;
 /// Large values that wait for a snapshot may take the process this fraction over the limit.
 const PINNED_SHARE: usize = 4;
+/// Writers wait no longer for a snapshot that has stopped moving.
+const STALL: Millis = 1000;
 
 /// What a shard last said that it has to give.
 #[derive(Default)]
@@ -35,8 +38,8 @@ struct Offer {
     keys: AtomicUsize,
     /// That of its last victim.
     rank: AtomicU64,
-    /// Whether it has flushed keys, which go as a snapshot saves them.
-    retains_keys: AtomicBool,
+    /// Until when it is expected to free flushed keys, which go as a snapshot saves them.
+    frees_until: AtomicI64,
 }
 
 pub struct Budget {
@@ -80,12 +83,15 @@ impl Budget {
     }
 
     pub fn note_retention(&self, shard: usize, retains_keys: bool) {
-        self.offers[shard].retains_keys.store(retains_keys, Relaxed);
+        let until = if retains_keys { time::now() + STALL } else { 0 };
+        self.offers[shard].frees_until.store(until, Relaxed);
     }
 
     /// Whether memory is about to be freed without any eviction.
     fn expects_room(&self) -> bool {
-        background::pending() > 0 || self.offers.iter().any(|it| it.retains_keys.load(Relaxed))
+        let now = time::now();
+        let is_freeing = |offer: &Offer| offer.frees_until.load(Relaxed) > now;
+        background::pending() > 0 || self.offers.iter().any(|offer| is_freeing(offer))
     }
 
     pub fn set_limit(&self, limit: usize) {
