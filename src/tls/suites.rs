@@ -1,6 +1,7 @@
 //! Protocol versions and cipher suites, from settings that are written in OpenSSL's terms.
 
-use rustls::crypto::{CryptoProvider, ring};
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::ring::{self, kx_group};
 use rustls::version::{TLS12, TLS13};
 use rustls::{CipherSuite, SupportedCipherSuite, SupportedProtocolVersion};
 
@@ -65,6 +66,9 @@ pub fn provider(config: &Config) -> Result<CryptoProvider, String> {
         reason = "it lacks post-quantum key exchange, but builds in seconds"
     )]
     let mut provider = ring::default_provider();
+    // The provider would put P-384 first. That takes many times as long, and as few clients send a
+    // share for it at once, a further round trip.
+    provider.kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
     let (modern, older): (Vec<SupportedCipherSuite>, Vec<_>) = provider
         .cipher_suites
         .iter()
@@ -152,6 +156,12 @@ mod tests {
                 .filter_map(index)
                 .collect(),
         )
+    }
+
+    #[test]
+    fn prefers_the_key_exchange_that_clients_begin_with() {
+        let provider = provider(&Config::default()).unwrap();
+        assert_eq!(provider.kx_groups[0].name(), rustls::NamedGroup::X25519);
     }
 
     #[test]

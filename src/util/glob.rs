@@ -40,13 +40,25 @@ fn matches_folded(mut pattern: &[u8], mut text: &[u8], fold: impl Fn(u8) -> u8 +
         if let Some(after) = match_byte(pattern, *byte, fold) {
             (pattern, text) = (after, rest);
         } else if let Some((after_star, [_, untaken @ ..])) = retry {
-            (pattern, text) = (after_star, untaken);
+            (pattern, text) = (after_star, skip_mismatches(after_star, untaken, fold));
             retry = Some((pattern, text));
         } else {
             return false;
         }
     }
     skip_stars(pattern).is_empty()
+}
+
+/// If the pattern begins with a literal, passes over the bytes that are not it.
+#[inline]
+fn skip_mismatches<'t>(pattern: &[u8], text: &'t [u8], fold: impl Fn(u8) -> u8) -> &'t [u8] {
+    match *pattern {
+        [] | [b'?' | b'[' | b'\\', ..] => text,
+        [literal, ..] => {
+            let others = text.iter().take_while(|&&byte| fold(byte) != fold(literal));
+            &text[others.count()..]
+        }
+    }
 }
 
 fn skip_stars(pattern: &[u8]) -> &[u8] {
