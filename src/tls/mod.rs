@@ -64,7 +64,8 @@ impl Contexts {
         let unusable = |error| format!("no cipher suite fits tls-protocols: {error}");
         let own = Arc::new(SingleCertAndKey::from(own));
         let serving = |trust: Arc<Trust>| {
-            let builder = ServerConfig::builder_with_provider(provider.clone());
+            let provider = suites::for_serving((*provider).clone());
+            let builder = ServerConfig::builder_with_provider(provider.into());
             let builder = builder
                 .with_protocol_versions(&versions)
                 .map_err(unusable)?;

@@ -3,7 +3,7 @@
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::ring::{self, kx_group};
 use rustls::version::{TLS12, TLS13};
-use rustls::{CipherSuite, SupportedCipherSuite, SupportedProtocolVersion};
+use rustls::{CipherSuite, NamedGroup, SupportedCipherSuite, SupportedProtocolVersion};
 
 use crate::config::Config;
 
@@ -60,14 +60,20 @@ pub fn versions(setting: &[u8]) -> Result<Vec<&'static SupportedProtocolVersion>
     Ok(versions)
 }
 
+/// As a server, rustls takes P-384 whenever both sides have it, whatever their order. That triples the
+/// cost of a handshake, so a server is left with X25519 and P-256, which TLS 1.3 requires of clients.
+pub fn for_serving(mut provider: CryptoProvider) -> CryptoProvider {
+    (provider.kx_groups).retain(|group| group.name() != NamedGroup::secp384r1);
+    provider
+}
+
 pub fn provider(config: &Config) -> Result<CryptoProvider, String> {
     #[expect(
         deprecated,
         reason = "it lacks post-quantum key exchange, but builds in seconds"
     )]
     let mut provider = ring::default_provider();
-    // The provider would put P-384 first. That takes many times as long, and as few clients send a
-    // share for it at once, a further round trip.
+    // A client sends a share for the first.
     provider.kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
     let (modern, older): (Vec<SupportedCipherSuite>, Vec<_>) = provider
         .cipher_suites
@@ -156,12 +162,6 @@ mod tests {
                 .filter_map(index)
                 .collect(),
         )
-    }
-
-    #[test]
-    fn prefers_the_key_exchange_that_clients_begin_with() {
-        let provider = provider(&Config::default()).unwrap();
-        assert_eq!(provider.kx_groups[0].name(), rustls::NamedGroup::X25519);
     }
 
     #[test]

@@ -26,8 +26,9 @@ fn start(setup: Setup, more: &[&str]) -> (Server, Port) {
     (setup.start(&[args.as_flattened(), more].concat()), port)
 }
 
-/// Sends `requests` and then QUIT, as the holder of a certificate, and returns the replies.
-fn talk(port: &Port, holder: &str, authority: &str, requests: &[u8]) -> io::Result<Vec<u8>> {
+type Stream = rustls::StreamOwned<rustls::ClientConnection, TcpStream>;
+
+fn connect(port: &Port, holder: &str, authority: &str) -> io::Result<Stream> {
     let mut config = Config::default();
     config.tls_replication = true;
     config.tls_cert_file = Some(file(&format!("{holder}.crt")).into());
@@ -35,7 +36,12 @@ fn talk(port: &Port, holder: &str, authority: &str, requests: &[u8]) -> io::Resu
     config.tls_ca_cert_file = Some(file(&format!("{authority}.crt")).into());
     let tls = Tls::default();
     tls.install(Contexts::load(&config).unwrap());
-    let mut stream = tls.connect(TcpStream::connect(port.address())?)?;
+    tls.connect(TcpStream::connect(port.address())?)
+}
+
+/// Sends `requests` and then QUIT, as the holder of a certificate, and returns the replies.
+fn talk(port: &Port, holder: &str, authority: &str, requests: &[u8]) -> io::Result<Vec<u8>> {
+    let mut stream = connect(port, holder, authority)?;
     stream.write_all(&[requests, b"QUIT\r\n"].concat())?;
     let mut replies = Vec::new();
     // This fails unless the server closes as TLS asks.
@@ -144,4 +150,17 @@ fn a_certificate_logs_in_the_user_that_it_names() {
     assert_eq!(admin.info("acl_access_denied_tls_cert"), "2");
     admin.run("CONFIG SET tls-auth-clients-user off");
     assert!(who("v1").starts_with(b"-NOAUTH"));
+}
+
+#[test]
+fn a_handshake_takes_one_round_trip_and_the_quick_key_exchange() {
+    let (_server, port) = start(Setup::ANY, &[]);
+    let mut stream = connect(&port, "server", "ca").unwrap();
+    stream.conn.complete_io(&mut stream.sock).unwrap();
+    let group = stream.conn.negotiated_key_exchange_group().unwrap();
+    assert_eq!(group.name(), rustls::NamedGroup::X25519);
+    assert_eq!(
+        stream.conn.handshake_kind(),
+        Some(rustls::HandshakeKind::Full)
+    );
 }
