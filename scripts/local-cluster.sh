@@ -10,6 +10,7 @@ server=$(realpath "${1:-$(dirname "$0")/../target/release/baton-server}")
 first=${2:-7000}
 addresses=()
 
+# shellcheck source=scripts/local-servers.sh
 source "$(dirname "$0")/local-servers.sh"
 
 for port in $(seq "$first" $((first + 5))); do

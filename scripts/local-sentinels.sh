@@ -13,6 +13,7 @@ binary=${1:-$(dirname "$0")/../target/release/baton-server}
 read -ra ports <<<"${PORTS:-7000 7001 7002 27000 27001 27002}"
 read -ra sentinels <<<"${SENTINELS:-}"
 
+# shellcheck source=scripts/local-servers.sh
 source "$(dirname "$0")/local-servers.sh"
 
 start primary "${ports[0]}" "$binary" <<<'repl-diskless-sync-delay 0'

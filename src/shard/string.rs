@@ -74,11 +74,6 @@ impl<'a> Str<'a> {
     pub fn bytes(self) -> &'a [u8] {
         self.bytes
     }
-
-    /// Whether the bytes are in the same allocation as their key.
-    pub fn is_inline(self) -> bool {
-        self.shared.is_none()
-    }
 }
 
 impl Deref for Str<'_> {
