@@ -122,7 +122,7 @@ impl Loader {
         if setting.flags.contains(Flags::CUMULATIVE) {
             if !self.mentioned.contains(&setting.name()) {
                 self.mentioned.push(setting.name());
-            } else if words.iter().any(|word| !word.is_empty()) {
+            } else if words.is_empty() || words.iter().any(|word| !word.is_empty()) {
                 words.insert(0, &earlier);
             }
         }

@@ -198,6 +198,7 @@ impl Transfer<'_> {
         for (to, unsent) in &self.to {
             while unsent.load(Relaxed) > window
                 && host.snapshot_backlog.load(Relaxed) < MAX_SNAPSHOT_BACKLOG / 2
+                && !host.needs_flushed_room()
             {
                 if began.elapsed() > patience {
                     let why = "it has stopped taking its snapshot";

@@ -73,6 +73,8 @@ impl Import<'_> {
         let (keys, database) = (dataset.keys, export::stream_database(&dataset, host));
         let database = database.ok_or_else(|| io::Error::other("`databases` is too low"))?;
         self.install(dataset, History::starting_at(self.end, database))?;
+        // Otherwise a crash would bring the old data back, and once promoted, hand it to replicas.
+        Persistence::of(host).save_soon();
         log::info!("MASTER <-> REPLICA sync: Finished with success, {keys} keys");
         Ok(())
     }

@@ -419,6 +419,35 @@ fn a_stalled_replica_is_dropped_and_holds_up_no_write() {
 }
 
 #[test]
+fn a_flush_during_a_stalled_sync_makes_room_and_evicts_nothing() {
+    let args = [
+        "--rdbcompression",
+        "no",
+        "--maxmemory-policy",
+        "allkeys-lru",
+    ];
+    let primary = start(Setup::ANY, &args);
+    let (mut client, mut deaf) = (primary.connect(), primary.connect());
+    fill(&mut client, 6000, 10_000);
+    deaf.send("SYNC");
+    client.await_info("rdb_bgsave_in_progress", "1");
+    client.pipeline(&["FLUSHALL", "CONFIG SET maxmemory 30mb"]);
+    fill(&mut client, 500, 10_000);
+    assert_eq!(client.run("DBSIZE"), Value::Int(500));
+}
+
+#[test]
+fn what_a_full_sync_brought_survives_a_crash() {
+    let (primary, mut replica) = pair(&["--save", "3600 1"]);
+    let mut client = replica.connect();
+    assert!(eventually(|| replica.dir().join("dump.rdb").exists()));
+    assert_eq!(client.run("REPLICAOF NO ONE"), Value::ok());
+    replica.stop(Signal::KILL);
+    replica.start();
+    assert_eq!(contents(&replica), contents(&primary));
+}
+
+#[test]
 fn a_snapshot_is_in_the_dialect_that_was_asked_for() {
     let primary = start(Setup::ANY, &[]);
     run_all(&mut primary.connect(), SAMPLE);

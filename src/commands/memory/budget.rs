@@ -87,11 +87,8 @@ impl Budget {
         self.offers[shard].frees_until.store(until, Relaxed);
     }
 
-    /// Whether memory is about to be freed without any eviction.
-    fn expects_room(&self) -> bool {
-        let now = time::now();
-        let is_freeing = |offer: &Offer| offer.frees_until.load(Relaxed) > now;
-        background::pending() > 0 || self.offers.iter().any(|offer| is_freeing(offer))
+    fn frees_flushed_keys_after(&self, time: Millis) -> bool {
+        (self.offers.iter()).any(|offer| offer.frees_until.load(Relaxed) > time)
     }
 
     pub fn set_limit(&self, limit: usize) {
@@ -151,6 +148,11 @@ impl Host {
         self.snapshot_backlog.load(Relaxed) + pinned + self.budget.for_replicas.load(Relaxed)
     }
 
+    /// Whether writers may have to wait for a snapshot to be done with flushed keys.
+    pub fn needs_flushed_room(&self) -> bool {
+        self.budget.limit.load(Relaxed) != 0 && self.budget.frees_flushed_keys_after(0)
+    }
+
     pub fn note_replica_buffers(&self, bytes: usize) {
         self.budget.for_replicas.store(bytes, Relaxed);
     }
@@ -184,8 +186,11 @@ impl Host {
             self.budget.inherit_excess();
             return (Conditions::empty(), None);
         }
+        if self.budget.frees_flushed_keys_after(time::now()) {
+            return (Conditions::MAKING_ROOM, None);
+        }
         let Some(shards) = self.budget.givers() else {
-            return match self.budget.expects_room() {
+            return match background::pending() > 0 {
                 false => (Conditions::OUT_OF_MEMORY, None),
                 true => (Conditions::MAKING_ROOM, None),
             };

@@ -70,17 +70,20 @@ impl Log {
 
     /// Like [`Self::get`], but quicker when an ID comes soon after the one before.
     pub fn finder<'a>(&'a self) -> impl FnMut(Id) -> Option<Entry<'a>> {
-        // The last entry found, what follows it in its node, and where that node ends.
+        // The last entry found, what follows it in its node, and the highest ID that the node has had.
         let mut last: Option<(Id, Entries, Id)> = None;
         move |id| {
-            let (mut rest, newest) = match last.take() {
-                Some((found, rest, newest)) if found < id && id <= newest => (rest, newest),
-                _ => {
-                    let (_, node) = self.nodes.iter_back_from(id).next()?;
-                    (node.split_at(id).1, node.newest())
-                }
+            let search = |mut rest: Entries<'a>, newest| {
+                Some((rest.find(|entry| entry.id >= id)?, rest, newest))
             };
-            let entry = rest.find(|entry| entry.id >= id)?;
+            // After `XSETID` has lowered the last ID, a later node may have lower IDs than that.
+            let (entry, rest, newest) = (last.take())
+                .filter(|&(found, _, newest)| found < id && id <= newest)
+                .and_then(|(_, rest, newest)| search(rest, newest))
+                .or_else(|| {
+                    let (_, node) = self.nodes.iter_back_from(id).next()?;
+                    search(node.split_at(id).1, node.newest())
+                })?;
             last = Some((entry.id, rest, newest));
             (entry.id == id).then_some(entry)
         }
