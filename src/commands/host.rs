@@ -98,8 +98,8 @@ pub struct Host {
     pub snapshot_backlog: CachePadded<AtomicUsize>,
     /// The bytes of the large values that it has yet to write, which evicting them would not free.
     pub snapshot_pinned: AtomicUsize,
-    /// Set by `FLUSHALL`, for whoever keeps a file of the old data.
-    pub was_flushed: AtomicBool,
+    /// Set by `FLUSHALL` and by a full sync, for whoever keeps a file of the old data.
+    pub was_replaced: AtomicBool,
     pub(super) monitors: RwLock<Audience>,
     pub(super) slow_log: Mutex<SlowLog>,
     pub(super) spikes: Mutex<Spikes>,
@@ -147,7 +147,7 @@ impl Host {
             journal_readers: AtomicU8::new(0),
             snapshot_backlog: CachePadded::default(),
             snapshot_pinned: AtomicUsize::new(0),
-            was_flushed: AtomicBool::new(false),
+            was_replaced: AtomicBool::new(false),
             monitors: RwLock::default(),
             slow_log: Mutex::default(),
             spikes: Mutex::default(),

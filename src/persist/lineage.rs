@@ -91,11 +91,6 @@ impl Persistence {
         Ok(())
     }
 
-    /// Has a snapshot taken soon, if any are taken unasked.
-    pub fn save_soon(&self) {
-        self.tasks.lock().wants_quiet_save |= !self.host.config.load().save.is_empty();
-    }
-
     /// The append-only file's position after all that has retired.
     pub fn aof_position(&self) -> u64 {
         self.aof.position()

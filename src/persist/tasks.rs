@@ -168,8 +168,8 @@ impl Persistence {
             tasks.last_sync = Instant::now();
             self.aof.want_sync();
         }
-        // Otherwise a crash would bring the flushed keys back.
-        tasks.wants_quiet_save |= host.was_flushed.swap(false, Relaxed) && !config.save.is_empty();
+        // Otherwise a crash would bring the old keys back.
+        tasks.wants_quiet_save |= host.was_replaced.swap(false, Relaxed) && !config.save.is_empty();
         if tasks.running.is_none() {
             tasks.wants_bgsave |= self.is_save_due(&tasks, &config);
             tasks.wants_rewrite |= self.is_rewrite_due(&tasks, &config);

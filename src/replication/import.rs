@@ -74,7 +74,7 @@ impl Import<'_> {
         let database = database.ok_or_else(|| io::Error::other("`databases` is too low"))?;
         self.install(dataset, History::starting_at(self.end, database))?;
         // Otherwise a crash would bring the old data back, and once promoted, hand it to replicas.
-        Persistence::of(host).save_soon();
+        host.was_replaced.store(true, Relaxed);
         log::info!("MASTER <-> REPLICA sync: Finished with success, {keys} keys");
         Ok(())
     }

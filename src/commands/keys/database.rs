@@ -79,7 +79,7 @@ fn flushall(db: &mut Db, args: Args, out: Reply) -> Result {
     for index in 0..db.config().databases {
         db.flush(index as u16);
     }
-    db.host().was_flushed.store(true, Relaxed);
+    db.host().was_replaced.store(true, Relaxed);
     out.ok()
 }
 
